@@ -1,0 +1,1 @@
+"""Ratings: the containers, the file reader, synthetic data and the worked example."""

@@ -1,0 +1,47 @@
+"""A dense rating matrix with its mask."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..validation import Array, is_finite, numbers, refuse_first, weights_for
+
+
+class Dense(NamedTuple):
+    """R with a boolean mask M. Where M is false, R and the weights may hold anything."""
+
+    R: Array
+    M: Array
+    weights: Array | None
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.R.shape
+
+
+def as_dense(R: Any, mask: Any = None, weights: Any = None) -> Dense:
+    """Validate a dense R. Without a mask, NaN marks the missing cells."""
+    R = numbers("R", R, 2)
+    usable = is_finite(R)
+    if mask is None:
+        M = np.equal(R, R)
+        way_out = "Mark missing cells with NaN, or pass mask=."
+    else:
+        M = _as_mask(mask, R.shape)
+        way_out = "Set the mask to 0 there, or leave out mask= so that NaN marks missing cells."
+    if np.count_nonzero(usable) != usable.size and (bad := M > usable).any():
+        refuse_first("R", R, bad, f"an observed rating must be finite. {way_out}")
+    return Dense(R, M, None if weights is None else weights_for(weights, R.shape, M))
+
+
+def _as_mask(mask: Any, shape: tuple[int, ...]) -> Array:
+    mask = numbers("mask", mask, 2)
+    if mask.shape != shape:
+        raise ValueError(f"mask has shape {mask.shape}, but R has {shape}. They must be equal.")
+    if mask.dtype == bool:
+        return mask
+    M = mask == 1
+    if np.count_nonzero(M) != np.count_nonzero(mask != 0):
+        why = "a mask holds only 0 and 1. To weigh observations, pass weights=."
+        refuse_first("mask", mask, (mask != 0) & ~M, why)
+    return M

@@ -1,0 +1,66 @@
+"""What this machine offers: optional packages, devices, cores and memory."""
+
+import os
+import sys
+from contextlib import suppress
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+_EXTRAS = {"torch": "torch", "numba": "numba", "matplotlib": "plot"}
+_ALWAYS_FITS = 2**26
+
+
+def require(module: str, purpose: str) -> ModuleType:
+    """Import an optional package, or say how to install it."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        package = module.partition(".")[0]
+        extra = f" (mf_reference's [{_EXTRAS[package]}] extra)" if package in _EXTRAS else ""
+        raise ImportError(
+            f"{purpose} needs {package}{extra}, which did not import: {error}. "
+            f"Install it with: pip install {package}"
+        ) from error
+
+
+def torch_device(name: Any, purpose: str) -> Any:
+    """The torch device of that name, if this machine has it."""
+    torch = require("torch", purpose)
+    try:
+        return torch.empty(0, device=name).device
+    except (RuntimeError, AssertionError, TypeError, ImportError) as error:
+        reason = str(error).splitlines()[0][:120].rstrip(".")
+        raise ValueError(
+            f"device is {name!r}, but torch cannot use it here ({reason}). Use the device 'cpu'."
+        ) from None
+
+
+def cores() -> int:
+    """The number of cores that this process may use."""
+    if sys.platform == "linux":
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def memory() -> int:
+    """The bytes that this process may use: the least of RAM, its rlimit and its container's cap."""
+    limits = [2**47]
+    if sys.platform != "win32":
+        import resource
+
+        limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+        limits.append(resource.getrlimit(resource.RLIMIT_AS)[0])
+        with suppress(OSError, ValueError):
+            limits.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    return min(limit for limit in limits if limit > 0)
+
+
+def require_memory(size: int, what: str, way_out: str) -> None:
+    """Refuse, before allocating them, `size` bytes that cannot fit."""
+    if size > _ALWAYS_FITS and size > (limit := memory()):
+        raise MemoryError(
+            f"{what} would need {size / 1e9:,.1f} GB, "
+            f"but this process can have {limit / 1e9:,.1f} GB. {way_out}"
+        )

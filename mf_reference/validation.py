@@ -1,0 +1,116 @@
+"""Checks of single arguments. Each error names the value, the place and the way out."""
+
+from collections.abc import Collection
+from fractions import Fraction
+from math import isfinite
+from numbers import Integral, Real
+from typing import Any, NoReturn
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+
+def refuse_first(name: str, values: Array, bad: Array, why: str) -> NoReturn:
+    """Raise for the first entry of `values` that `bad` marks."""
+    place = np.unravel_index(np.argmax(bad), bad.shape)
+    raise ValueError(f"{name}[{', '.join(map(str, place))}] is {values[place]}, but {why}")
+
+
+def numbers(name: str, value: Any, ndim: int) -> Array:
+    """`value` as an array of real numbers. Only `Fraction`s keep the object dtype."""
+    if type(value) is not np.ndarray:
+        if hasattr(value, "detach"):  # a tensor, perhaps on a GPU or in a dtype that NumPy lacks
+            value = value.detach().cpu()
+            value = value.double() if value.is_floating_point() else value
+        if hasattr(value, "filled") and np.ma.is_masked(value):
+            value = value.astype(np.result_type(value.dtype, np.float32)).filled(np.nan)
+        try:
+            value = np.asarray(value)
+        except ValueError:
+            raise ValueError(f"{name} has rows of different lengths. Make them equal.") from None
+    if value.ndim != ndim:
+        raise ValueError(f"{name} has shape {value.shape}, but it must be {ndim}-dimensional.")
+    if value.dtype.kind in "fiub":
+        return value
+    cells = value.astype(object)
+    real = np.vectorize(lambda x: x is None or isinstance(x, Real), otypes=[bool])(cells)
+    if not real.all():
+        shown = np.vectorize(repr, otypes=[object])(cells)
+        refuse_first(name, shown, ~real, f"{name} holds real numbers. Convert it first.")
+    cells[np.equal(cells, np.array(None))] = np.nan
+    exact = any(isinstance(x, Fraction) for x in cells.flat)
+    return cells if exact else cells.astype(np.float64)
+
+
+def is_finite(values: Array) -> Array:
+    """`np.isfinite` that also takes `Fraction`s."""
+    return np.isfinite(values.astype(np.float64) if values.dtype == object else values)
+
+
+def finite(name: str, value: Any, ndim: int, way_out: str = "") -> Array:
+    """`value` as an array with no NaN or infinity."""
+    values = numbers(name, value, ndim)
+    good = is_finite(values)
+    if np.count_nonzero(good) != good.size:
+        refuse_first(name, values, ~good, f"{name} must be finite. {way_out}".strip())
+    return values
+
+
+def indices(name: str, value: Any, size: int, way_out: str) -> Array:
+    """`value` as a vector of whole numbers from 0 to `size` − 1."""
+    values = numbers(name, value, 1)
+    if values.dtype.kind == "b":
+        raise ValueError(f"{name} holds booleans, but it takes indices. See np.flatnonzero.")
+    if values.dtype.kind not in "iu":
+        values = finite(name, values, 1).astype(np.float64)
+        if (fractional := values != np.floor(values)).any():
+            refuse_first(name, values, fractional, "an index is a whole number.")
+    if len(values) and values.min() < 0:
+        refuse_first(name, values, values < 0, "indices count up from 0.")
+    if len(values) and int(values.max()) >= size:
+        refuse_first(name, values, values >= size, f"it must be below {size}. {way_out}")
+    return values if values.dtype.kind == "i" else values.astype(np.intp)
+
+
+def weights_for(value: Any, shape: tuple[int, ...], observed: Array | None = None) -> Array:
+    """`value` as weights of that shape: finite and not negative wherever `observed`."""
+    weights = numbers("weights", value, len(shape))
+    if weights.shape != shape:
+        raise ValueError(f"weights has shape {weights.shape}, but the ratings have {shape}.")
+    with np.errstate(invalid="ignore"):
+        bad = ~is_finite(weights) | (weights < 0)
+    if observed is not None:
+        bad &= observed
+    if bad.any():
+        why = "a weight is finite and not negative. A weight of 0 leaves the error out."
+        refuse_first("weights", weights, bad, why)
+    return weights
+
+
+def number(name: str, value: Any, *, signed: bool = False) -> Any:
+    """`value` as a finite Python number, not negative unless `signed`."""
+    if type(value) is not float and type(value) is not int:
+        value = value.item() if getattr(value, "ndim", None) == 0 else value
+        if not isinstance(value, Real):
+            raise ValueError(f"{name} is {value!r}, but it must be a number.")
+    if not isfinite(value) or (value < 0 and not signed):
+        wanted = "finite" if signed else "finite and not negative"
+        raise ValueError(f"{name} is {value}, but it must be {wanted}.")
+    return value
+
+
+def count(name: str, value: Any, least: int = 1) -> int:
+    """`value` as a whole number that is at least `least`."""
+    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
+        raise ValueError(f"{name} is {value!r}, but it must be a whole number, {least} or more.")
+    return int(value)
+
+
+def choice(name: str, value: Any, options: Collection[str]) -> str:
+    """`value`, which must be one of `options`."""
+    if not isinstance(value, str) or value not in options:
+        listed = ", ".join(map(repr, options))
+        raise ValueError(f"{name} is {value!r}, but it must be one of {listed}.")
+    return value
