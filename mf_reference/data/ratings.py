@@ -8,8 +8,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ..validation import Array, count, finite, indices, numbers, weights_for
+from ..validation import Array, count, finite, indices, number, numbers, weights_for
 from .dense import Dense, as_dense
+from .ids import as_ids
 
 T = TypeVar("T")
 
@@ -92,6 +93,50 @@ class Ratings:
         """The observed cells of R, row by row. Without a mask, NaN marks the missing ones."""
         return observations(as_dense(R, mask, weights))
 
+    @classmethod
+    def from_frame(
+        cls,
+        frame: Any,
+        *,
+        user: Any = None,
+        item: Any = None,
+        rating: Any = None,
+        weight: Any = None,
+        like: Ratings | None = None,
+    ) -> Ratings:
+        """The rows of a pandas, Polars or Arrow table, or of a dict of columns.
+
+        Columns are found, ids numbered and rows reported as in `read_ratings`.
+
+        >>> frame = {"user": [70, 9, 70], "film": ["Up", "Up", "Her"], "stars": [5, 3, 4]}
+        >>> ratings = Ratings.from_frame(frame)
+        >>> ratings.users, ratings.user_ids
+        (array([0, 1, 0], dtype=int32), array([70,  9]))
+        """
+        from .tables import from_frame
+
+        options = {"user": user, "item": item, "rating": rating, "weight": weight}
+        return from_frame(frame, options, like)
+
+    def split(self, fraction: float = 0.2, *, rng: Any = 0) -> tuple[Ratings, Ratings]:
+        """`train, test`, with a random `fraction` of the distinct (user, item) pairs in `test`.
+
+        A repeated pair stays on one side. Both keep the stored order, the shape and the ids.
+
+        >>> [len(part) for part in Ratings(range(10), range(10), range(10)).split(0.2)]
+        [8, 2]
+        """
+        if number("fraction", fraction) > 1:
+            raise ValueError(f"fraction is {fraction}, but the share for testing is from 0 to 1.")
+        keys = pair_keys(self)
+        keys.sort()
+        pairs = len(self) - int(np.count_nonzero(keys[1:] == keys[:-1]))
+        held = np.arange(pairs) < round(fraction * pairs)
+        np.random.default_rng(rng).shuffle(held)
+        if pairs < len(self):
+            held = held[np.unique(pair_keys(self), return_inverse=True)[1]]
+        return self[np.flatnonzero(~held)], self[np.flatnonzero(held)]
+
     def plan(self, purpose: str, key: Hashable, make: Callable[[], T]) -> T:
         """`make()`, remembered until the same purpose asks with another key."""
         plans = vars(self)["_plans"]
@@ -129,6 +174,13 @@ def observations(data: Dense | Ratings) -> Ratings:
     return Ratings.adopt(users, items, _real(R[M]), R.shape, weights, None, None)
 
 
+def pair_keys(ratings: Ratings) -> Array:
+    """A number for each observation, equal where both the user and the item are."""
+    keys = ratings.users * np.int64(ratings.shape[1])
+    keys += ratings.items
+    return keys
+
+
 def _real(values: Array) -> Array:
     return values.astype(object if values.dtype == object else np.float64)
 
@@ -136,7 +188,7 @@ def _real(values: Array) -> Array:
 def _axis(noun: str, index: Any, size: int | None, ids: Any) -> tuple[Array, int, Array | None]:
     """The validated indices, size and ids of the users or the items."""
     if ids is not None:
-        ids = np.array(ids)
+        ids = as_ids(f"{noun}_ids", ids)
         size = len(ids) if size is None else size
         if ids.shape != (size,):
             raise ValueError(f"{noun}_ids has shape {ids.shape}, but there are {size} {noun}s.")
