@@ -41,8 +41,8 @@ def choose(names: Sequence[Any], options: dict[str, Any]) -> dict[str, int]:
         for at, name in enumerate(names)
         if at not in chosen.values() and not re.fullmatch(_BOOKKEEPING, _plain(name))
     ]
-    if len(left) == len(lacking) and not (
-        "rating" in lacking and _plain(names[left[-1]]).endswith("id")
+    if _are_plainly(
+        lacking, [names[at] for at in left], indexed=0 not in [*left, *chosen.values()]
     ):
         chosen.update(zip(lacking, left, strict=True))
     elif lacking:
@@ -85,6 +85,16 @@ def listed(names: Sequence[Any]) -> str:
 def shown(value: Any) -> str:
     """A value as a message quotes it: escaped, and cut if long."""
     return repr(value[:40] + "…" if isinstance(value, str) and len(value) > 40 else value)
+
+
+def _are_plainly(roles: list[str], names: list[Any], indexed: bool) -> bool:
+    """Whether the columns that are left can only be these roles.
+
+    An id is no rating, and an index followed by several unknown names may be a matrix.
+    """
+    if len(names) != len(roles) or (indexed and len(roles) > 1):
+        return False
+    return "rating" not in roles or not _plain(names[-1]).endswith("id")
 
 
 def _by_name(role: str, names: Sequence[Any], chosen: dict[str, int]) -> None:

@@ -10,8 +10,6 @@ from . import ids
 from .columns import choose, shown
 from .ratings import Ratings, pair_keys
 
-Numbered = tuple[Array, Array]  # an index for each observation, and the distinct ids
-
 
 class RatingsWarning(UserWarning):
     """Something to know about ratings that were read: repeated pairs, or rows with no rating."""
@@ -37,26 +35,26 @@ def from_frame(frame: Any, options: dict[str, Any], like: Ratings | None) -> Rat
     if "weight" in name:
         weights = _floats(label["weight"], frame[name["weight"]])
         weights = weights_for(weights, values.shape, rated)[rated]
-    numbered = ids.number(users[rated]), ids.number(items[rated])
-    ratings = assemble(*numbered, values[rated], weights, like)
-    report(ratings, "The frame", len(values) - len(ratings))
-    return ratings
+    (users, user_ids), (items, item_ids) = ids.number(users[rated]), ids.number(items[rated])
+    shape = len(user_ids), len(item_ids)
+    ratings = Ratings.adopt(users, items, values[rated], shape, weights, user_ids, item_ids)
+    report(ratings, "The frame", len(values) - len(ratings), stacklevel=4)
+    return renumber(ratings, like)
 
 
-def assemble(
-    users: Numbered, items: Numbered, values: Array, weights: Array | None, like: Ratings | None
-) -> Ratings:
-    """Valid columns as a `Ratings`, numbered as `like` is if that is given."""
-    if like is not None:
-        if not isinstance(like, Ratings):
-            raise ValueError(f"like is a {type(like).__name__}, but it must be a Ratings.")
-        users = _after(like.user_ids, like.shape[0], *users)
-        items = _after(like.item_ids, like.shape[1], *items)
-    shape = len(users[1]), len(items[1])
-    return Ratings.adopt(users[0], items[0], values, shape, weights, users[1], items[1])
+def renumber(ratings: Ratings, like: Ratings | None) -> Ratings:
+    """The ratings numbered as `like` is, with unseen ids after its own."""
+    if like is None:
+        return ratings
+    if not isinstance(like, Ratings):
+        raise ValueError(f"like is a {type(like).__name__}, but it must be a Ratings.")
+    users, user_ids = _after(like.user_ids, like.shape[0], ratings.users, ratings.user_ids)
+    items, item_ids = _after(like.item_ids, like.shape[1], ratings.items, ratings.item_ids)
+    shape = len(user_ids), len(item_ids)
+    return Ratings.adopt(users, items, ratings.values, shape, ratings.weights, user_ids, item_ids)
 
 
-def report(ratings: Ratings, source: str, unrated: int) -> None:
+def report(ratings: Ratings, source: str, unrated: int, stacklevel: int = 3) -> None:
     """Warn of rows that were left out and of repeated pairs."""
     notes = []
     if unrated:
@@ -78,10 +76,10 @@ def report(ratings: Ratings, source: str, unrated: int) -> None:
             "Each is kept as an observation of its own."
         )
     for note in notes:
-        warnings.warn(f"{source}: {note}", RatingsWarning, stacklevel=3)
+        warnings.warn(f"{source}: {note}", RatingsWarning, stacklevel=stacklevel)
 
 
-def _after(known: Array | None, size: int, index: Array, distinct: Array) -> Numbered:
+def _after(known: Array | None, size: int, index: Array, distinct: Any) -> tuple[Array, Array]:
     """Renumber to follow the known ids. Where there are none, the indices serve as ids."""
     places, merged = ids.extend(np.arange(size) if known is None else known, distinct)
     return places[index], merged
