@@ -1,0 +1,58 @@
+"""The forms that R may take: a dense array, a SciPy sparse matrix or a `Ratings`."""
+
+import weakref
+from typing import Any
+
+import numpy as np
+
+from .dense import Dense, as_dense
+from .ratings import Ratings
+
+_converted: dict[int, Ratings] = {}
+
+
+def as_data(R: Any, mask: Any = None, weights: Any = None) -> Dense | Ratings:
+    """Validate R with its mask and weights. Sparse input stays sparse."""
+    if not isinstance(R, Ratings) and not hasattr(R, "tocoo"):
+        return as_dense(R, mask, weights)
+    if mask is not None:
+        raise ValueError("mask= goes with a dense R. A sparse R stores just the observed cells.")
+    if not isinstance(R, Ratings):
+        return _from_scipy(R, weights)
+    if weights is None:
+        return R
+    if R.weights is not None:
+        raise ValueError("R has weights of its own, and weights= gives others. Pass only one set.")
+    return Ratings(
+        R.users, R.items, R.values, R.shape, weights, user_ids=R.user_ids, item_ids=R.item_ids
+    )
+
+
+def _from_scipy(R: Any, weights: Any) -> Ratings:
+    """The stored entries, zeros and repeats included, in the order of `R.tocoo()`."""
+    if R.ndim != 2:
+        raise ValueError(f"R has shape {R.shape}, but it must be 2-dimensional.")
+    if R.format == "dia" or getattr(R, "blocksize", (1, 1)) != (1, 1):
+        raise ValueError(
+            f"R is in the {R.format} format, whose padding cannot be told from ratings of 0. "
+            "Build it as COO, CSR or CSC."
+        )
+    coo = R.tocoo(copy=False)
+    if not (usable := np.isfinite(coo.data)).all():
+        at = np.argmin(usable)
+        raise ValueError(
+            f"R[{coo.row[at]}, {coo.col[at]}] is {coo.data[at]}, but a stored rating must be "
+            "finite. Leave missing cells out of a sparse R."
+        )
+    ratings = Ratings(coo.row, coo.col, coo.data, coo.shape, weights)
+    # While the matrix lives unchanged, calls share one Ratings and so the engines' plans for it.
+    known = _converted.get(id(R))
+    if known is None:
+        weakref.finalize(R, _converted.pop, id(R), None)
+    elif all(
+        np.array_equal(getattr(known, name), getattr(ratings, name))
+        for name in ("shape", "users", "items", "values", "weights")
+    ):
+        return known
+    _converted[id(R)] = ratings
+    return ratings

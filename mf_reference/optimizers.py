@@ -1,0 +1,112 @@
+"""Optimizers: elementwise arithmetic that runs on NumPy arrays, tensors and Numba scalars.
+
+An optimizer is a function of a parameter `x`, its gradient `g` and the rate `lr`. After those:
+
+- `t`, if named, counts the steps that this row has taken, this one included;
+- every other parameter without a default is state, which starts at 0;
+- a parameter with a default is a setting, which `functools.partial` changes.
+
+It returns the new `x`, followed by the new state.
+
+>>> import numpy as np
+>>> momentum(np.ones(2), np.array([1.0, -2.0]), 0.1, velocity=np.zeros(2))
+(array([0.9, 1.2]), array([ 1., -2.]))
+"""
+
+import inspect
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+from .validation import choice, number
+
+
+def plain(x: Any, g: Any, lr: float) -> Any:
+    """Gradient descent."""
+    return x - lr * g
+
+
+def momentum(x: Any, g: Any, lr: float, velocity: Any, beta: float = 0.9) -> Any:
+    """Heavy-ball momentum, as `torch.optim.SGD(momentum=beta)`."""
+    velocity = beta * velocity + g
+    return x - lr * velocity, velocity
+
+
+def adagrad(x: Any, g: Any, lr: float, total: Any, eps: float = 1e-10) -> Any:
+    """Divide by the root of all squared gradients so far, as `torch.optim.Adagrad`."""
+    total = total + g * g
+    return x - lr * g / (total**0.5 + eps), total
+
+
+def rmsprop(x: Any, g: Any, lr: float, square: Any, beta: float = 0.99, eps: float = 1e-8) -> Any:
+    """Divide by the root of a running mean square, as `torch.optim.RMSprop(alpha=beta)`."""
+    square = beta * square + (1 - beta) * g * g
+    return x - lr * g / (square**0.5 + eps), square
+
+
+def adam(
+    x: Any,
+    g: Any,
+    lr: float,
+    t: Any,
+    mean: Any,
+    square: Any,
+    beta1: float = 0.9,
+    beta2: float = 0.999,
+    eps: float = 1e-8,
+) -> Any:
+    """Running means of g and g², corrected for their start at 0, as `torch.optim.Adam`."""
+    mean = beta1 * mean + (1 - beta1) * g
+    square = beta2 * square + (1 - beta2) * g * g
+    size = square**0.5 * (1 - beta2**t) ** -0.5 + eps
+    return x - lr / (1 - beta1**t) * mean / size, mean, square
+
+
+BUILT_IN: dict[str, Callable[..., Any]] = {
+    function.__name__: function for function in (plain, momentum, adagrad, rmsprop, adam)
+}
+
+
+class Optimizer(NamedTuple):
+    """An optimizer function and what its signature asks the engine to keep."""
+
+    function: Callable[..., Any]
+    counts_steps: bool
+    slots: int
+    settings: dict[str, Any]
+
+    @classmethod
+    def of(cls, optimizer: str | Callable[..., Any]) -> "Optimizer":
+        """Read a built-in's name, a function, or a `functools.partial` of a function."""
+        if not callable(optimizer):
+            optimizer = BUILT_IN[choice("optimizer", optimizer, BUILT_IN)]
+        parameters = list(inspect.signature(optimizer).parameters.values())
+        required = [p.name for p in parameters if p.default is p.empty]
+        bound = isinstance(optimizer, partial) and len(optimizer.args)
+        if len(required) < 3 or "t" in required[4:] or bound:
+            raise ValueError(
+                f"optimizer takes ({', '.join(required)}), but it must take x, g and lr, then t if "
+                "it counts steps, then its state, and then settings with defaults, set by keyword."
+            )
+        settings = {
+            p.name: number(f"the optimizer's {p.name}", p.default, signed=True)
+            for p in parameters[len(required) :]
+        }
+        counts_steps = required[3:4] == ["t"]
+        function = optimizer.func if isinstance(optimizer, partial) else optimizer
+        return cls(function, counts_steps, len(required) - 3 - counts_steps, settings)
+
+    def __call__(self, x: Any, g: Any, lr: float, state: list[Any]) -> tuple[Any, ...]:
+        """The new x and the new state. The step count, if there is one, is the first state."""
+        clock = [state[0] + 1] if self.counts_steps else []
+        result = self.function(x, g, lr, *clock, *state[len(clock) :], **self.settings)
+        result = result if isinstance(result, tuple) else (result,)
+        if len(result) != 1 + self.slots:
+            raise ValueError(
+                f"optimizer returned {len(result)} value(s), but it must return {1 + self.slots}: "
+                "the new x, then each of its state parameters."
+            )
+        return result[0], *clock, *result[1:]
+
+
+PLAIN = Optimizer(plain, False, 0, {})
