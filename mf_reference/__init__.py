@@ -1,5 +1,6 @@
 """The reference implementation of matrix factorization, R ≈ PQᵀ."""
 
+from .curvature import max_stable_lr
 from .data.ratings import Ratings
 from .data.reading import read_ratings
 from .data.synthetic import make_ratings
@@ -16,6 +17,7 @@ __all__ = [
     "gradients",
     "loss",
     "make_ratings",
+    "max_stable_lr",
     "predict",
     "read_ratings",
     "residual",
