@@ -1,0 +1,91 @@
+"""Results go to standard output; notes and progress go to standard error. Text is never markup."""
+
+import math
+import shutil
+import sys
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+JSON_VERSION = 1
+
+
+def printable(text: object) -> str:
+    """`text` with the characters that a terminal would obey written as escapes."""
+    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in str(text))
+
+
+def note(text: object) -> None:
+    """A line on standard error."""
+    print(printable(text), file=sys.stderr, flush=True)
+
+
+def print_text(text: str) -> None:
+    """A paragraph, wrapped to the terminal."""
+    import textwrap
+
+    width = min(shutil.get_terminal_size((100, 0)).columns, 100)
+    print(textwrap.fill(printable(text), width, break_long_words=False, break_on_hyphens=False))
+
+
+def print_table(
+    headers: Sequence[str],
+    rows: Iterable[Sequence[object]],
+    *,
+    right: Collection[str] = (),
+    styles: Mapping[str, str] | None = None,
+) -> None:
+    """A table at its full width, whatever the terminal's, so that no number is cut short.
+
+    `right` names the columns to align to the right. `styles` maps a cell's text to a rich style.
+    """
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for header in headers:
+        table.add_column(Text(printable(header)), justify="right" if header in right else "left")
+    for row in rows:
+        table.add_row(*(Text(cell, (styles or {}).get(cell, "")) for cell in map(printable, row)))
+    console = Console(width=10**6, height=25)
+    with console.capture() as capture:
+        console.print(table)
+    print(*(line.rstrip() for line in capture.get().splitlines()), sep="\n")
+
+
+def print_json(command: str, result: Mapping[str, Any]) -> None:
+    """`result` as strict JSON under a format name and version. NaN and infinity become null."""
+    import json
+
+    document = {"format": f"mf-reference {command}", "version": JSON_VERSION, **result}
+    print(json.dumps(_plain(document), indent=2, allow_nan=False))
+
+
+@contextmanager
+def progress() -> Iterator[Callable[[str], None]]:
+    """Yields a function to call with the name of each stage as it starts.
+
+    A terminal shows the current stage beside a spinner and a clock. A log gets a line for each.
+    """
+    if not sys.stderr.isatty():
+        yield note
+        return
+    from rich.console import Console
+    from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+
+    columns = SpinnerColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
+    console = Console(stderr=True)
+    with Progress(*columns, console=console, transient=True, redirect_stdout=False) as display:
+        task = display.add_task("", total=None)
+        yield lambda stage: display.update(task, description=printable(stage), refresh=True)
+
+
+def _plain(value: Any) -> Any:
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, Mapping):
+        return {key: _plain(part) for key, part in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(part) for part in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

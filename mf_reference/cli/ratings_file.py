@@ -1,0 +1,49 @@
+"""The FILE argument and the reader's options, for the commands that take ratings."""
+
+import argparse
+from typing import Any
+
+from ..data.ratings import Ratings
+from ..data.reading import read_ratings
+
+_ROLES = ("user", "item", "rating", "weight")
+_OPTIONS = (*_ROLES, "layout", "header", "sep", "decimal", "quote", "encoding")
+
+
+def add_file_arguments(parser: argparse.ArgumentParser, without: str) -> None:
+    """Add an optional FILE and the options for reading it. `without` is what is used instead."""
+    parser.add_argument("file", nargs="?", metavar="FILE", help=f"ratings (default: {without})")
+    group = parser.add_argument_group(
+        "reading FILE",
+        "Needed only for what the file does not tell. A COLUMN is a name, or a position from 0.",
+        argument_default=argparse.SUPPRESS,
+    )
+    add = group.add_argument
+    for role in _ROLES:
+        add(f"--{role}", type=_column, metavar="COLUMN", help=f"the column of {role}s")
+    add("--no-weight", dest="weight", action="store_false", help="ignore a column named weight")
+    add("--layout", choices=("rows", "matrix"), help="a line is a rating (default), or a user")
+    add("--header", action=argparse.BooleanOptionalAction, help="whether line 1 holds names")
+    add("--sep", type=_separator, help=r"the separator: \t for a tab, ' ' for any run of blanks")
+    add("--decimal", metavar="MARK", help="the decimal mark: . or ,")
+    add("--quote", type=lambda text: text or None, help="the quote character, or '' for none")
+    add("--encoding", help="the text encoding (default: utf-8)")
+
+
+def read_file(args: argparse.Namespace, path: str | None = None, **more: Any) -> Ratings | None:
+    """The ratings in FILE, or in `path` with FILE's options. None if there is no file."""
+    options = {name: getattr(args, name) for name in _OPTIONS if hasattr(args, name)}
+    path = args.file if path is None else path
+    if path is not None:
+        return read_ratings(path, **options, **more)
+    if options:
+        raise ValueError(f"--{next(iter(options))} tells how to read a FILE, but none is given.")
+    return None
+
+
+def _column(text: str) -> int | str:
+    return int(text) if text.isdecimal() else text
+
+
+def _separator(text: str) -> str:
+    return "\t" if text == r"\t" else text
