@@ -8,6 +8,7 @@ one id, and "01" is another.
 from collections import defaultdict
 from itertools import count, repeat
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 
@@ -24,15 +25,20 @@ def as_ids(name: str, given: Any) -> Array:
     return ids
 
 
+def tidy(name: str) -> str:
+    """An id from a file less what is invisible: padding, and the form of accents and spaces."""
+    return (name if name.isascii() else normalize("NFC", name).replace("\xa0", " ")).strip()
+
+
 def number(ids: Array) -> tuple[Array, Array]:
     """Number ids by first appearance. Returns `index, distinct`, with `distinct[index] == ids`."""
     if ids.dtype == object:
         seen: dict[Any, int] = defaultdict(count().__next__)
         index = np.fromiter(map(seen.__getitem__, ids.tolist()), np.int32, len(ids))
         return index, np.fromiter(seen, object, len(seen))
-    distinct, first, index = np.unique(ids, return_index=True, return_inverse=True)
+    distinct, first, rank = np.unique(ids, return_index=True, return_inverse=True)
     order = np.argsort(first)
-    return np.argsort(order).astype(np.int32)[index], distinct[order]
+    return np.argsort(order).astype(np.int32)[rank], distinct[order]
 
 
 def lookup(known_ids: Any, wanted: Any) -> Array:
@@ -47,6 +53,8 @@ def lookup(known_ids: Any, wanted: Any) -> Array:
         known, distinct = _texts(known), _texts(distinct)
     places = dict(zip(known.tolist(), count()))
     found = np.fromiter(map(places.get, distinct.tolist(), repeat(-1)), np.intp, len(distinct))
+    if distinct.dtype == object:
+        found[found < 0] = [places.get(tidy(name), -1) for name in distinct[found < 0]]
     return found[index].reshape(wanted.shape)
 
 

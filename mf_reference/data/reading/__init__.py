@@ -1,7 +1,7 @@
 """The reader of rating files.
 
-`text` opens a file, `cells` splits its lines, `numerals` reads numbers, and `triples`, `matrix` and
-`market` each know one layout. They are imported at the first read.
+`text` opens a file, `cells` and `regular` split its lines, `numerals` reads numbers, `numbering`
+reads ids, and `triples`, `matrix` and `market` each know one layout. The first read imports them.
 """
 
 import os
@@ -35,7 +35,7 @@ def read_ratings(
 
     - `user`, `item`, `rating`, `weight`: a column's name, or its position from 0. `weight=False`
       ignores a column named "weight".
-    - `layout`: "rows" for an observation a line, or "matrix" for a user a line and an item a column.
+    - `layout`: "rows" (an observation a line) or "matrix" (a user a line, an item a column).
     - `like`: ratings whose numbering to reuse. Unseen ids follow theirs, so the shape may grow.
     - `header`: whether the table's first row holds names.
     - `sep`, `decimal`, `quote`, `encoding`: the separator (" " for any run of spaces and tabs), the

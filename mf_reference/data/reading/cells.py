@@ -1,4 +1,4 @@
-"""Splitting lines into cells, with the csv module or, where a block is plain, `np.loadtxt`."""
+"""Splitting lines into cells, as the csv module does."""
 
 import csv
 import re
@@ -16,11 +16,11 @@ from ...validation import Array
 from .. import ids
 from ..columns import listed, named_roles
 from . import numerals
+from .regular import Regular
 from .text import LineError, Text
 
 SAMPLE = 200  # rows that decide the separator, the header and the decimal mark
 _SEPARATORS = ("::", "\t", ";", ",", "|", " ")
-_WIDEST_PACKED = 64
 
 
 class Row(NamedTuple):
@@ -55,23 +55,29 @@ class Table:
         self, width: int, texts: Sequence[int], numbers: Sequence[int]
     ) -> Iterator[tuple[Array, list[Array]]]:
         """Blocks of line numbers and columns: `texts` as str or bytes, then `numbers` as floats."""
-        kinds = dict.fromkeys(texts, "S8") | dict.fromkeys(numbers, "f8")
+        regular = Regular(width, texts, numbers, self.quote)
         total = 0
         for first, block in self.text.blocks():
-            if columns := self._plain(block, width, kinds):
+            floats = self._points_are_decimal or "." not in block
+            if columns := regular.split(*_with_one_character(block, self.sep), floats):
                 lines = first + np.arange(len(columns[0]))
             else:
                 lines, rows = self._rows(first, block, width, max(texts, default=width - 1) + 1)
-                columns = [np.fromiter(map(itemgetter(at), rows), object) for at in kinds]
-                columns[len(texts) :] = [self.numbers(c, lines) for c in columns[len(texts) :]]
-            for column in columns[len(texts) :]:
-                refuse(np.isinf(column), lines, "{} is not a finite number.", column)
+                columns = [
+                    np.fromiter(map(itemgetter(at), rows), object) for at in (*texts, *numbers)
+                ]
+            columns[len(texts) :] = [self.numbers(cells, lines) for cells in columns[len(texts) :]]
             total += len(lines)
             require_room(total)
             yield lines, columns
 
     def numbers(self, cells: Array, lines: Array) -> Array:
-        """Cells as floats, with NaN for missing ones."""
+        """Cells as finite floats, with NaN for missing ones."""
+        values = self._floats(cells, lines) if cells.dtype == object else cells
+        refuse(np.isinf(values), lines, "{} is not a finite number.", values)
+        return values
+
+    def _floats(self, cells: Array, lines: Array) -> Array:
         if self._points_are_decimal and "_" not in "".join(cells.tolist()):
             with suppress(ValueError):
                 return cells.astype(np.float64)
@@ -88,35 +94,6 @@ class Table:
     def _points_are_decimal(self) -> bool:
         """Where semicolons separate cells, 1.250 is as likely to mean 1250."""
         return self.decimal == "." or (self.decimal is None and self.sep != ";")
-
-    def _plain(self, block: str, width: int, kinds: dict[int, str]) -> list[Array] | None:
-        """The columns of a block that has no quotes, odd rows or odd numbers. Else None.
-
-        Short ids stay packed as bytes, which spares an object for each. `kinds` widens as needed.
-        """
-        if (
-            (self.quote and self.quote in block)
-            or ("." in block and not self._points_are_decimal)
-            or (self.sep == " " and not block.isascii())
-            or not block.strip()
-        ):
-            return None
-        block, sep = _with_one_character(block, self.sep)
-        lines = block.split("\n")[:-1]
-        dtype = [(str(at), kinds.get(at, "U1")) for at in range(width)]
-        if not block.isascii():
-            dtype = [(name, "O" if kind[0] == "S" else kind) for name, kind in dtype]
-        try:
-            table = np.loadtxt(lines, dtype, None, None if sep == " " else sep, ndmin=1)
-        except ValueError:
-            return None
-        columns = [np.ascontiguousarray(table[str(at)]) for at in kinds]
-        for at, column in zip(kinds, columns, strict=True):
-            size = column.itemsize
-            if column.dtype.kind == "S" and column.view(np.uint8)[size - 1 :: size].any():
-                kinds[at] = f"S{2 * size}" if size < _WIDEST_PACKED else "O"
-                return self._plain(block, width, kinds)
-        return columns if len(table) == len(lines) else None
 
     def _rows(
         self, first: int, block: str, width: int, least: int, blanks: bool = False

@@ -69,9 +69,9 @@ def _sizes(table: Table, sparse: bool, mirror: int) -> tuple[int, int, int]:
     m, n = int(cells[0]), int(cells[1])
     if m + n > MAX_SHAPE:
         raise ValueError(
-            f"It declares {m:,} rows and {n:,} columns, whose ids would need {(m + n) * 64e-9:,.1f} "
-            f"GB. The limit is {MAX_SHAPE:,} in all. Remove the banner and the size line to number "
-            "only the rows and columns that are used."
+            f"It declares {m:,} rows and {n:,} columns, whose ids would need "
+            f"{(m + n) * 64e-9:,.1f} GB. The limit is {MAX_SHAPE:,} in all. Remove the banner and "
+            "the size line to number only the rows and columns that are used."
         )
     require_memory(64 * (m + n), f"The ids of a {m:,} × {n:,} matrix", "Declare a smaller shape.")
     if mirror and m != n:

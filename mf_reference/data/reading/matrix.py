@@ -9,7 +9,7 @@ import numpy as np
 from ...validation import Array
 from ..columns import listed, named_roles, shown
 from ..ratings import Ratings
-from .cells import Row, Table, refuse, require_room
+from .cells import Row, Table, require_room
 from .numerals import decimal_mark, is_missing, is_word
 from .triples import without_titles
 
@@ -20,6 +20,11 @@ def read(table: Table, header: bool | None) -> Ratings:
     if not rows:
         return Ratings([], [], [])
     first = rows[0]
+    if header is None and named_roles(first.cells) == 3:
+        raise ValueError(
+            f"Its columns ({listed(first.cells)}) are those of a list of ratings. "
+            "Leave out layout=, or pass header=True if they are items."
+        )
     header = _has_header(rows) if header is None else header
     names, body = (first.cells, rows[1:]) if header else ([], rows)
     worded = [is_word(row.cells[0]) for row in body]
@@ -29,7 +34,8 @@ def read(table: Table, header: bool | None) -> Ratings:
     while names and not names[-1]:
         names = names[:-1]
     width = len(names) or len(first.cells)
-    table.text.skip(first.stop if header else first.start)
+    if header or first is not table.sample[0]:  # else empty rows above are users without ratings
+        table.text.skip(first.stop if header else first.start)
     sample = (cell for row in body for cell in row.cells[labelled:100])
     table.decimal = table.decimal or decimal_mark(sample)
 
@@ -38,9 +44,7 @@ def read(table: Table, header: bool | None) -> Ratings:
         if labelled:
             labels += [row.pop(0).strip() for row in block]
         cells = np.fromiter(chain.from_iterable(block), object, len(block) * n)
-        lines = np.repeat(lines, n)
-        values = table.numbers(cells, lines)
-        refuse(np.isinf(values), lines, "{} is not a finite number.", values)
+        values = table.numbers(cells, np.repeat(lines, n))
         observed = np.flatnonzero(~np.isnan(values))
         users, items = np.divmod(observed.astype(np.int32), max(n, 1))
         parts.append((users + m, items, values[observed]))

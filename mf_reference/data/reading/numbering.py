@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from ...validation import Array
+from ..ids import tidy
 
 _SLOT_BITS = 20
 _MIXERS = np.cumprod(np.full(8, 0x9E3779B97F4A7C15, np.uint64))
@@ -22,7 +23,7 @@ class Numbering(dict[Any, int]):
         self._cells = self._numbers = np.empty(0)
 
     def __missing__(self, cell: str | bytes) -> int:
-        name = (cell.decode() if isinstance(cell, bytes) else cell).strip()
+        name = tidy(cell.decode() if isinstance(cell, bytes) else cell)
         number = self[cell] = self._ids.setdefault(name, len(self._ids)) if name else -1
         return number
 

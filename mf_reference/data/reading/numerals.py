@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from math import nan
 from unicodedata import normalize
 
 from ..columns import shown
 
-_MISSING = {"", "?", "-", "–", "—", ".", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "none", "null", "\\n"}  # fmt: skip
+_MISSING = {"", *"?-–—.", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "none", "null", "\\n"}
 _NUMERALS = {
     mark: re.compile(
         rf"[+-]?(?=[{mark}]?\d)(\d*|[1-9]\d?\d?([{group} '’]\d\d\d)+)([{mark}]\d*)?(e[+-]?\d+)?"
@@ -49,6 +50,9 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
 
 def value(cell: str, decimal: str | None, points_are_decimal: bool) -> float:
     """The cell's number, or NaN if it is missing."""
+    if points_are_decimal and "_" not in cell:
+        with suppress(ValueError):
+            return float(cell)
     if is_missing(cell):
         return nan
     found = readings(cell)

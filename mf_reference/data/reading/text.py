@@ -33,13 +33,18 @@ class Text:
         self._lines_read = 0
         self.head = (self._read(BLOCK) + self.line()).removeprefix("\ufeff")
 
+    @property
+    def first_line(self) -> int:
+        """The number of the line that the head begins with."""
+        return self._lines_read + 1 - self.head.count("\n")
+
     def skip(self, lines: int) -> None:
         """Drop that many lines from the head."""
         self.head = self.head.split("\n", lines)[-1]
 
     def blocks(self) -> Iterator[tuple[int, str]]:
         """The number of each block's first line, and the block, which ends in a newline."""
-        first, block = self._lines_read + 1 - self.head.count("\n"), self.head
+        first, block = self.first_line, self.head
         while block := block or self._read(BLOCK):
             yield first, block
             first, block = self._lines_read + 1, ""
@@ -67,17 +72,17 @@ class Text:
 
 @contextmanager
 def open_text(path: str, encoding: str) -> Iterator[Text]:
-    """The file's `Text`. A fault found while it is open becomes a ValueError that names the file."""
+    """The file's `Text`. A fault found while it is open is raised with the file's name."""
     try:
         "".encode(encoding)
     except (LookupError, TypeError):
         raise ValueError(f'encoding is {encoding!r}, but it must be one such as "utf-8".') from None
     try:
         with ExitStack() as stack:
-            file = stack.enter_context(open(path, "rb"))
+            file: IO[bytes] = stack.enter_context(open(path, "rb"))
             suffix = PurePath(path).suffix.lower()
             if suffix == ".zip":
-                file = _member(stack.enter_context(zipfile.ZipFile(file)))  # type: ignore[assignment]
+                file = _member(stack.enter_context(zipfile.ZipFile(file)))
             elif suffix in _COMPRESSORS:
                 file = import_module(_COMPRESSORS[suffix]).open(file)
             yield Text(stack.enter_context(io.TextIOWrapper(file, encoding, "surrogateescape")))

@@ -19,11 +19,12 @@ _SUMMARIES = {"total", "totals", "grand total", "sum", "average", "mean"}
 def read(table: Table, header: bool | None, options: dict[str, Any]) -> tuple[Ratings, int]:
     """The ratings, and how many rows have none."""
     names, body = _find_table(table, header, options)
-    width = len(names) if names else max(len(row.cells) for row in body[:1])
+    width = len(names) if names else len(body[0].cells)
     if width < 3:
-        raise ValueError(
-            f"Its rows have {width} column{'s' * (width > 1)} ({listed(names or body[0].cells)}), "
-            f"but a user, an item and a rating take three. Pass sep= if they are there. {_OR_MATRIX}"
+        raise LineError(
+            table.text.first_line - bool(names),
+            f"the row has {width} cell{'s' * (width > 1)} ({listed(names or body[0].cells)}), but "
+            f"a user, an item and a rating take three. Pass sep= if they are there. {_OR_MATRIX}",
         )
     try:
         at = choose(names, options) if names else _by_position(body, width, options)
@@ -36,25 +37,26 @@ def read(table: Table, header: bool | None, options: dict[str, Any]) -> tuple[Ra
     users, items, parts, unrated = Numbering(), Numbering(), [], 0
     for lines, columns in table.columns(width, [at["user"], at["item"]], numeric):
         if not (rated := ~np.isnan(columns[2])).all():
-            unrated += len(rated) - int(rated.sum())
+            pairs = zip(columns[0][~rated].tolist(), columns[1][~rated].tolist(), strict=True)
+            unrated += sum(bool(user.strip() or item.strip()) for user, item in pairs)
             lines, columns = lines[rated], [column[rated] for column in columns]
         columns[:2] = users.number(columns[0]), items.number(columns[1])
         for role, column in zip(("user", "item"), columns, strict=False):
             why = f"the rating {{:g}} has no {role}. Fill it in, or remove the row."
             refuse(column < 0, lines, why if names else f"{why} {_OR_MATRIX}", columns[2])
-        for weights in columns[3:]:
-            refuse(~(weights >= 0), lines, "the weight is {:g}, but it must be 0 or more.", weights)
+        for column in columns[3:]:
+            refuse(~(column >= 0), lines, "the weight is {:g}, but it must be 0 or more.", column)
         if len(lines):
             parts.append(columns)
             last_line = lines[-1]
     if not parts:
         return Ratings([], [], []), unrated
-    who, what, values, *weights = map(np.concatenate, zip(*parts, strict=True))
+    who, what, values, *weighted = map(np.concatenate, zip(*parts, strict=True))
     user_ids, item_ids = users.ids, items.ids
     for index, known in (who, user_ids), (what, item_ids):
         if known[index[-1]].lower().rstrip(":") in _SUMMARIES and (index == index[-1]).sum() == 1:
             raise LineError(last_line, f"{shown(known[index[-1]])} is a summary row. Remove it.")
-    shape, weights = (len(user_ids), len(item_ids)), weights[0] if weights else None
+    shape, weights = (len(user_ids), len(item_ids)), weighted[0] if weighted else None
     return Ratings.adopt(who, what, values, shape, weights, user_ids, item_ids), unrated
 
 
@@ -81,10 +83,10 @@ def _find_table(
         raise ValueError("It holds no ratings.")
     first, below = rows[0], rows[1:]
     if header is None:
-        header = all(map(numerals.is_word, first.cells[1:3])) and not (
-            any(map(numerals.readings, first.cells))
-            or any(first.cells[at] in _column(below, at) for at in range(len(first.cells[:2])))
-        )
+        recurs = any(cell in _column(below, at) for at, cell in enumerate(first.cells[:2]))
+        words = all(map(numerals.is_word, first.cells[1:3]))
+        numbers = any(map(numerals.readings, first.cells))
+        header = not recurs and (named_roles(first.cells[:2]) == 2 or (words and not numbers))
     table.text.skip(first.stop if header else first.start)
     return (first.cells, below) if header else ([], rows)
 
@@ -118,10 +120,12 @@ def _by_position(body: list[Row], width: int, options: dict[str, Any]) -> dict[s
     if "rating" in lacking:
         largest = max(_sizes(body, chosen["rating"]), default=0)
         spare = [_sizes(body, at) for at in free[len(lacking) :][:20]]
-        fractions = [size % 1 for role in NEEDED[:2] for size in _sizes(body, chosen[role])]
-        if any(sizes and max(sizes) <= 10 * largest for sizes in spare) or (
-            len(fractions) == 2 * len(body) and any(fractions)
-        ):
+        users, items = _sizes(body, chosen["user"]), _sizes(body, chosen["item"])
+        # Ids are neither fractions nor absent, and what follows a rating is far larger, as time is.
+        unlike_ids = any(size % 1 for size in users + items) or any(
+            cell in ("?", "NA", "nan", "NaN") for row in body for cell in row.cells[:2]
+        )
+        if (users and items and unlike_ids) or any(0 < max(s) <= 10 * largest for s in spare if s):
             raise ValueError(
                 f"It has no header, and several columns ({listed(body[0].cells)}) could hold the "
                 "rating. Pass positions, such as user=0, item=1, rating=2."
