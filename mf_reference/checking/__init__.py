@@ -1,0 +1,1 @@
+"""Checking someone else's code against the oracle, and naming its mistakes."""
