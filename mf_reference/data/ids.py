@@ -36,9 +36,15 @@ def number(ids: Array) -> tuple[Array, Array]:
         seen: dict[Any, int] = defaultdict(count().__next__)
         index = np.fromiter(map(seen.__getitem__, ids.tolist()), np.int32, len(ids))
         return index, np.fromiter(seen, object, len(seen))
-    distinct, first, rank = np.unique(ids, return_index=True, return_inverse=True)
-    order = np.argsort(first)
-    return np.argsort(order).astype(np.int32)[rank], distinct[order]
+    size = len(ids)
+    close = size and int(ids.max()) - int(ids.min()) < 2 * size  # then a table spares the sort
+    slots = ids - ids.min() if close else np.unique(ids, return_inverse=True)[1]
+    first = np.full(slots.max(initial=0) + 1, size)
+    np.minimum.at(first, slots, np.arange(size))
+    first = np.sort(first[first < size])
+    numbers = np.empty(slots.max(initial=0) + 1, np.int32)
+    numbers[slots[first]] = np.arange(len(first))
+    return numbers[slots], ids[first]
 
 
 def lookup(known_ids: Any, wanted: Any) -> Array:

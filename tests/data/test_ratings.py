@@ -4,6 +4,8 @@ import pickle
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import mf_reference as mf
 from mf_reference.data import ids
@@ -119,9 +121,15 @@ def test_lookup(known, wanted, found):
     assert ids.lookup(known, wanted).tolist() == found
 
 
-@pytest.mark.parametrize("given", [[3, 1], ["01", "é\n\0", "x" * 10**5, *map(str, range(999))], []])
-def test_ids_are_stored_compactly_without_pickle(tmp_path, given):
-    np.savez(tmp_path / "ids.npz", ids=ids.pack(ids.as_ids("ids", given)))
+@given(st.lists(st.integers(-3, 3)) | st.lists(st.integers(-(2**63), 2**63 - 1)))
+def test_whole_ids_are_numbered_by_first_appearance(column):
+    index, distinct = ids.number(np.array(column, np.int64))
+    assert (distinct[index].tolist(), distinct.tolist()) == (column, list(dict.fromkeys(column)))
+
+
+@pytest.mark.parametrize("names", [[3, 1], ["01", "é\n\0", "x" * 10**5, *map(str, range(999))], []])
+def test_ids_are_stored_compactly_without_pickle(tmp_path, names):
+    np.savez(tmp_path / "ids.npz", ids=ids.pack(ids.as_ids("ids", names)))
     with np.load(tmp_path / "ids.npz", allow_pickle=False) as stored:
-        assert ids.unpack(stored["ids"]).tolist() == given
+        assert ids.unpack(stored["ids"]).tolist() == names
     assert (tmp_path / "ids.npz").stat().st_size < 2 * 10**5

@@ -21,6 +21,7 @@ def dense(ratings):
     [
         ("3,0,?\n2.5,,4\n", "12", "123"),
         ("My ratings;;\n;;\n3;0;\n2,5;-;4\n", "12", "123"),
+        ("3,0,,\n2.5,,4,\n,,,\n", "12", "123"),
         ("3 0 NA\n2.5 nan 4\n", "12", "123"),
         ("A,B,C\n3,0,\n2.5,,4\n", "12", "ABC"),
         ("x,3,0,\ny,2.5,,4\n", "xy", "123"),
@@ -38,8 +39,8 @@ def test_matrix_layouts(read, content, users, items):
 
 
 def test_users_without_ratings_keep_their_rows(read):
-    ratings = read(",,\n3,3,3\n,,\n1,,\n", layout="matrix")
-    assert (ratings.shape, ratings.users.tolist()) == ((4, 3), [1, 1, 1, 3])
+    ratings = read(",,\n3,3,3\n,,\n1,,\n?,?,?\n", layout="matrix")
+    assert (ratings.shape, ratings.users.tolist()) == ((5, 3), [1, 1, 1, 3])
 
 
 def test_a_first_row_that_could_be_ids_takes_an_option(read):

@@ -40,6 +40,7 @@ def read(table: Table, header: bool | None) -> Ratings:
     table.decimal = table.decimal or decimal_mark(sample)
 
     n, labels, parts, m, total = width - labelled, list[str](), [], 0, 0
+    typed = np.zeros(2, int)  # the rows and columns up to the last cell that is not empty
     for lines, block in table.grid(width, blanks=not labelled):
         if labelled:
             labels += [row.pop(0).strip() for row in block]
@@ -48,14 +49,16 @@ def read(table: Table, header: bool | None) -> Ratings:
         observed = np.flatnonzero(~np.isnan(values))
         users, items = np.divmod(observed.astype(np.int32), max(n, 1))
         parts.append((users + m, items, values[observed]))
+        filled = np.array(np.nonzero((cells != "").reshape(len(block), n)))
+        typed = np.maximum(typed, (filled + np.array([[m + 1], [1]])).max(axis=1, initial=0))
         m, total = m + len(block), total + len(observed)
         require_room(total)
     if not total:
         return Ratings([], [], [])
-    user_ids = _distinct("row", labels) if labelled else from_one(m)
-    item_ids = _distinct("column", names[labelled:]) if header else from_one(n)
+    user_ids = _distinct("row", labels) if labelled else from_one(typed[0])
+    item_ids = _distinct("column", names[labelled:]) if header else from_one(typed[1])
     columns = map(np.concatenate, zip(*parts, strict=True))
-    return Ratings.adopt(*columns, (m, n), None, user_ids, item_ids)
+    return Ratings.adopt(*columns, (len(user_ids), len(item_ids)), None, user_ids, item_ids)
 
 
 def from_one(size: int) -> Array:
