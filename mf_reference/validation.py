@@ -27,7 +27,8 @@ def numbers(name: str, value: Any, ndim: int) -> Array:
         if hasattr(value, "filled") and np.ma.is_masked(value):
             value = value.astype(np.result_type(value.dtype, np.float32)).filled(np.nan)
         try:
-            value = np.asarray(value)
+            array = np.asarray(value)  # one word among numbers turns them all into text
+            value = np.asarray(value, object) if array.dtype.kind == "U" else array
         except ValueError:
             raise ValueError(f"{name} has rows of different lengths. Make them equal.") from None
     if value.ndim != ndim:
