@@ -5,8 +5,10 @@ follow. So entries differ from one another, which is what shows an index fault, 
 problem shrinks toward one small matrix of round numbers under the default conventions.
 """
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
+from functools import partial
 from inspect import signature
+from math import ceil
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,7 +23,17 @@ from .validation import Array, choice, count
 __all__ = ["LAYOUTS", "Problem", "problems"]
 
 LAYOUTS = ("masked", "nan", "ratings")
-_KEYWORDS = ("weights", "mean", "l2", "scale", "penalty", "update", "order", "batch_size")
+_KEYWORDS: dict[str, Sequence[Any]] = {
+    "weights": (None, "random"),
+    "mean": (0.0, 3.5, -0.75),
+    "lr": (2**-4, 0.03, 2**-10),
+    "l2": (0.0, 0.125, 0.75, 0.3),
+    "scale": SCALES,
+    "penalty": PENALTIES,
+    "update": UPDATES,
+    "order": (None, "shuffled", "with repeats"),
+    "batch_size": (1, 1, 1, 1, 2, 3, 8, 64),
+}
 
 
 class Problem(NamedTuple):
@@ -71,76 +83,63 @@ def problems(
     varied = offered if keywords is None else [choice("keyword", k, offered) for k in keywords]
     least = count("min_size", min_size, 0)
     sizes = _sizes(least, count("max_size", max_size, least))
-    return _problems(
-        st.tuples(sizes, sizes, _sizes(min(least, 1), count("max_rank", max_rank, min(least, 1)))),
-        st.sampled_from([choice("layout", layout, LAYOUTS) for layout in layouts]),
-        st.booleans() if biases is None else st.just(biases),
-        varied + ["lr"] * ("lr" in takes),
-        SGD_PENALTIES if oracle is sgd_epoch else PENALTIES,
-        as_dtype(dtype),
-    )
+    options: dict[str, Sequence[Any]] = {
+        "users": sizes,
+        "items": sizes,
+        "rank": _sizes(min(least, 1), count("max_rank", max_rank, min(least, 1))),
+        "layout": [choice("layout", layout, LAYOUTS) for layout in layouts],
+        "biases": (False, True) if biases is None else (biases,),
+        "density": (1.0, 1.0, 0.8, 0.8, 0.8, 0.6, 0.6, 0.6, 0.4, 0.4, 0.2, 0.0),
+        "repeats": (0, 0.1, 0.5),
+        "junk": (0, 99, np.nan, np.inf),
+        "mask": (as_dtype(dtype), bool, int),
+        "round": (True, False, False),
+    }
+    options |= {name: _KEYWORDS[name] for name in varied + ["lr"] * ("lr" in takes)}
+    if oracle is sgd_epoch and "penalty" in varied:
+        options["penalty"] = SGD_PENALTIES
+    # One draw for everything. Given a draw for each choice, Hypothesis spends most of its examples
+    # on near copies of earlier ones, and misses faults that need three choices to coincide.
+    draws = st.binary(min_size=len(options) + 4, max_size=len(options) + 4)
+    return draws.map(partial(_problem, options, as_dtype(dtype)))
 
 
-def _sizes(least: int, most: int) -> st.SearchStrategy[int]:
-    """0 is drawn rarely, since a problem with nothing in it shows few faults."""
-    return st.sampled_from([*range(max(least, 1), most + 1)] * 3 + [0] * (least == 0))
+def _sizes(least: int, most: int) -> list[int]:
+    """A size for each value of a byte. 0 is rare, since a problem without entries shows few faults."""
+    sizes = range(max(least, 1), most + 1)
+    return [sizes[n * len(sizes) // 244] for n in range(244) if sizes] + [0] * 12 * (least == 0)
 
 
-@st.composite
-def _problems(
-    draw: st.DrawFn,
-    shapes: st.SearchStrategy[tuple[int, int, int]],
-    layouts: st.SearchStrategy[str],
-    biases: st.SearchStrategy[bool],
-    varied: list[str],
-    penalties: tuple[str, ...],
-    dtype: np.dtype[Any],
-) -> Problem:
-    def pick(*options: Any) -> Any:
-        return draw(st.sampled_from(options))
+def _problem(options: dict[str, Sequence[Any]], dtype: np.dtype[Any], draw: bytes) -> Problem:
+    """A byte picks each option, 0 the first, and the last four seed the entries."""
+    pairs = zip(options.items(), draw, strict=False)
+    chosen = {name: values[byte * len(values) // 256] for (name, values), byte in pairs}
+    rng = np.random.default_rng(list(draw[-4:]))
 
-    def uniform(low: float, high: float, *shape: int) -> Array:
-        values = rng.uniform(low, high, shape)
-        return (np.round(values * 8) / 8 if round_numbers else values).astype(dtype)
+    def uniform(low: float, high: float, *shape: int, zeros: float = 0) -> Array:
+        values = rng.uniform(low, high, shape) * (rng.random(shape) >= zeros) + 0.0
+        return (np.round(values * 8) / 8 if chosen["round"] else values).astype(dtype)
 
-    def some_zero(values: Array) -> Array:
-        return np.where(rng.random(values.shape) < 0.15, 0, values)
-
-    (m, n, k), layout, round_numbers = draw(shapes), draw(layouts), pick(True, False, False)
-    rng = np.random.default_rng(draw(st.integers(0, 2**32 - 1)))
+    m, n, k, layout = (chosen[name] for name in ("users", "items", "rank", "layout"))
     factors = uniform(-1, 1, m, k), uniform(-1, 1, n, k), uniform(-1, 1, m), uniform(-1, 1, n)
-    M = rng.random((m, n)) < pick(1.0, 0.8, 0.8, 0.6, 0.6, 0.4, 0.4, 0.2, 0.0)
-    size = int(M.sum())
-    if layout == "ratings" and size:
-        size += pick(0, 1, size // 2)  # the repeats
+    M = rng.random((m, n)) < chosen["density"]
+    size = ceil(M.sum() * (1 + chosen["repeats"] * (layout == "ratings")))
     shape = (size,) if layout == "ratings" else M.shape
-    keywords: dict[str, Any] = {}
-    R: Any = some_zero(uniform(-2, 5, *shape))
-    if "weights" in varied and draw(st.booleans()):
-        keywords["weights"] = some_zero(uniform(0.25, 2, *shape))
+    keywords = {name: chosen[name] for name in _KEYWORDS if chosen.get(name) is not None}
+    R: Any = uniform(-2, 5, *shape, zeros=0.15)
     if layout == "ratings":
         users, items = np.divmod(rng.permutation(np.resize(np.flatnonzero(M), size)), max(n, 1))
         R = Ratings(users, items, R, (m, n))
     elif layout == "nan":
         R[~M] = np.nan
     else:
-        R[~M], keywords["mask"] = pick(0, 99, np.nan, np.inf), M.astype(pick(dtype, bool, int))
-
-    options: dict[str, Any] = {
-        "mean": (0.0, 3.5, -0.75),
-        "l2": (0.0, 0.125, 0.75, 0.3),
-        "scale": SCALES,
-        "penalty": penalties,
-        "update": UPDATES,
-        "batch_size": (1, 1, 1, 2, 3, 8, size + 1),
-        "lr": (2**-4, 0.03, 2**-10),
-    }
-    keywords |= {name: pick(*options[name]) for name in varied if name in options}
+        R[~M], keywords["mask"] = chosen["junk"], M.astype(chosen["mask"])
+    if "weights" in keywords:
+        keywords["weights"] = uniform(0.25, 2, *shape, zeros=0.15)
+    if "order" in keywords:
+        keywords["order"] = rng.choice(size, size, replace=chosen["order"] == "with repeats")
     if "lr" in keywords:  # a row's curvature grows with its length and with its visits in a batch
-        keywords["lr"] /= 2 ** (k // 2 + min(keywords.get("batch_size", 1), size) // 4).bit_length()
-    for name in {"l2", "lr"} & keywords.keys():
+        keywords["lr"] /= 2 ** (k // 2 + min(chosen.get("batch_size", 1), size) // 4).bit_length()
+    for name in keywords.keys() & {"l2", "lr"}:
         keywords[name] = float(dtype.type(keywords[name]))
-    if "order" in varied and (kind := pick(None, "shuffled", "with repeats")):
-        order = rng.permutation(size)
-        keywords["order"] = order if kind == "shuffled" else rng.choice(order, size)
-    return Problem(R, factors if draw(biases) else factors[:2], keywords)
+    return Problem(R, factors if chosen["biases"] else factors[:2], keywords)
