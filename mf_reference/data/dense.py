@@ -40,8 +40,11 @@ def _as_mask(mask: Any, shape: tuple[int, ...]) -> Array:
         raise ValueError(f"mask has shape {mask.shape}, but R has {shape}. They must be equal.")
     if mask.dtype == bool:
         return mask
-    M = mask == 1
-    if np.count_nonzero(M) != np.count_nonzero(mask != 0):
-        why = "a mask holds only 0 and 1. To weigh observations, pass weights=."
-        refuse_first("mask", mask, (mask != 0) & ~M, why)
+    M, step = np.empty(shape, bool), 2**16 // (shape[1] + 1) + 1
+    for start in range(0, len(mask), step):  # in blocks, so that the mask leaves memory only once
+        block = mask[start : start + step]
+        ones = np.equal(block, 1, out=M[start : start + step])
+        if np.count_nonzero(ones) != np.count_nonzero(block != 0):
+            why = "a mask holds only 0 and 1. To weigh observations, pass weights=."
+            refuse_first("mask", mask, (mask != 0) & (mask != 1), why)
     return M

@@ -54,10 +54,8 @@ class Arrays:
         V = np.ascontiguousarray(V, X.dtype)
         if X.shape[1] % 2 == 0:  # ufunc.at costs per item, and a complex item is two floats
             X, V = X.view(f"c{2 * X.itemsize}"), V.view(f"c{2 * X.itemsize}")
-        width = X.shape[1]
-        places = (rows * width).repeat(width)
-        places += _columns(width, rows.size)
-        np.add.at(X.reshape(-1), places, V.reshape(-1))
+        places = (rows * X.shape[1])[..., None] + np.arange(X.shape[1])
+        np.add.at(X.reshape(-1), places.reshape(-1), V.reshape(-1))
 
     def dots(self, A: Tensor, B: Tensor) -> Tensor:
         """The dot product of each row of A with the same row of B."""
@@ -151,7 +149,3 @@ def arrays_for(dtype: np.dtype[Any], device: Any = None) -> Arrays:
 @cache
 def _row_of(size: int) -> np.dtype[Any]:
     return np.dtype(f"V{size}")
-
-
-def _columns(width: int, rows: int) -> Array:
-    return np.tile(np.arange(width), rows)

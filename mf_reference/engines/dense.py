@@ -8,7 +8,7 @@ from ..data.dense import Dense
 from ..validation import Array
 from .arrays import Arrays, Tensor
 
-MIN_ROWS = 64  # a matrix product over fewer rows runs well below the machine's rate
+MIN_ROWS = 96  # a matrix product over fewer rows runs well below the machine's rate
 
 
 class DenseErrors:
@@ -63,7 +63,8 @@ class DenseErrors:
             E = buffer = arrays.xp.matmul(p, Q.T, out=None if buffer is None else buffer[: len(p)])
             if self.mean:
                 E += self.mean
-            arrays.xp.subtract(self.R[rows], E, out=E)
+            with np.errstate(over="ignore"):  # junk under the mask need not fit the dtype
+                arrays.xp.subtract(self.R[rows], E, out=E)
             arrays.keep(E, self.M[rows])
             yield rows, E
 
@@ -71,7 +72,8 @@ class DenseErrors:
         if self.W is None:
             return E
         weighted = self.arrays.xp.empty_like(E)
-        weighted[...] = self.W[rows]
+        with np.errstate(over="ignore"):
+            weighted[...] = self.W[rows]
         self.arrays.keep(weighted, self.M[rows])
         weighted *= E
         return weighted

@@ -55,8 +55,7 @@ class Epochs:
             widest = max(arrays.block // max(4 * self.table.X.shape[1], 1), 1)
             order, ends = order.take(by_wave), _narrowed(ends, widest)
         else:
-            ends = np.arange(0, len(order), min(self.batch_size, len(order) + 1))
-            ends = np.append(ends, len(order))[1:]
+            ends = batch_ends(len(order), self.batch_size)
         at, (users, items, values, weights) = arrays.indices(order), columns(arrays, ratings)
         rows = arrays.xp.stack((arrays.take(users, at), arrays.take(items, at) + m))
         values, weights = (x if x is None else arrays.take(x, at) for x in (values, weights))
@@ -73,7 +72,13 @@ class Epochs:
         decay = 0.0 if objective.penalty == "batch" else rate * objective.l2
         apply = self._apply_plain if self.linear else self._apply
         steps = phases(objective.update) if X.shape[1] else []
+        usual = objective.update == "simultaneous" and objective.penalty == "observation"
+        alone = usual and self.linear and self.in_waves and arrays.device is None
+        mix = arrays.floats(np.eye(2) * (1 - decay))
         for rows, values, gain in self._groups(schedule, rate):
+            if alone and len(values) == 1:
+                self._step_alone(mix, rows.item(0), rows.item(1), values.item(), gain)
+                continue
             for sides, fresh in steps:
                 V = take(X, rows)
                 if fresh:
@@ -93,6 +98,14 @@ class Epochs:
             scale = gain / (end - start) if averages else gain
             scale = scale if weights is None else scale * weights[start:end]
             yield rows[:, start:end], values[start:end], scale
+
+    def _step_alone(self, mix: Array, user: int, item: int, value: float, gain: Tensor) -> None:
+        """A wave of one, where the calls cost more than the arithmetic: as one 2×2 product."""
+        V = self.table.X[user : item + 1 : item - user]
+        mix[0, 1:] = mix[1, :1] = gain * (value - V[0].dot(V[1]))
+        V[...] = mix.dot(V)
+        if self.table.biased:
+            V[0, -1] = V[1, 0] = 1
 
     def _apply_plain(
         self, sides: slice, rows: Tensor, V: Tensor, pulls: Tensor, decay: Tensor, lr: float
@@ -115,6 +128,11 @@ class Epochs:
         else:
             table.step_rows(sides, rows, V, arrays.take(self.sums, rows), lr)
         arrays.put(self.sums, rows, arrays.xp.zeros_like(G))
+
+
+def batch_ends(size: int, batch_size: int) -> Array:
+    """Where each batch ends. The last may be short."""
+    return np.append(np.arange(0, size, min(batch_size, size + 1)), size)[1:]
 
 
 def _narrowed(ends: Array, widest: int) -> Array:

@@ -1,0 +1,44 @@
+"""Compiling the kernels for one set of constants, with the machine code kept on disk."""
+
+import hashlib
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
+from types import FunctionType, SimpleNamespace
+from typing import Any
+
+from numba import njit
+
+from ... import optimizers
+from . import kernels, simd
+
+# Fusing a multiply with an add is the one liberty taken: NaN and inf keep their meaning.
+_OPTIONS = {"fastmath": {"contract"}, "error_model": "numpy", "nogil": True}
+
+
+@lru_cache(maxsize=256)
+def build(optimizer: Any, **constants: Any) -> Any:
+    """The functions of `kernels`, each compiled at its first call."""
+    built_in = optimizer in optimizers.BUILT_IN.values()
+    sources = [Path(str(module.__file__)).read_bytes() for module in (kernels, simd, optimizers)]
+    identity = optimizer.__name__ if built_in else id(optimizer)
+    tag = hashlib.sha256(repr((identity, constants, sources)).encode()).hexdigest()[:16]
+
+    rule = njit(getattr(optimizer, "py_func", optimizer), forceinline=True, **_OPTIONS)
+    namespace = vars(kernels) | constants | {"OPTIMIZER": rule}
+    for name, function in vars(kernels).items():
+        if getattr(function, "__globals__", None) is vars(kernels):
+            clone = FunctionType(function.__code__, namespace)
+            clone.__qualname__ = f"{name}_{tag}"  # which names its symbols and its cache file
+            namespace[name] = _jit(clone, built_in)
+    return SimpleNamespace(**namespace)
+
+
+def _jit(function: FunctionType, keep: bool) -> Any:
+    if function.__name__ == "_slope":  # its result is on the stack, so it must not be a call
+        return njit(function, inline="always")
+    if function.__name__.startswith("_"):
+        return njit(function, forceinline=True, no_cpython_wrapper=True, _nrt=False, **_OPTIONS)
+    with suppress(RuntimeError):  # there is nowhere to write a cache
+        return njit(function, cache=keep, **_OPTIONS)
+    return njit(function, **_OPTIONS)
