@@ -105,7 +105,7 @@ def problems(
 
 
 def _sizes(least: int, most: int) -> list[int]:
-    """A size for each value of a byte. 0 is rare, since a problem without entries shows few faults."""
+    """A size for each value of a byte. 0 is rare, since an empty problem shows few faults."""
     sizes = range(max(least, 1), most + 1)
     return [sizes[n * len(sizes) // 244] for n in range(244) if sizes] + [0] * 12 * (least == 0)
 

@@ -20,6 +20,7 @@ from .objective import PENALTIES, SCALES, SGD_PENALTIES, UPDATES, Factors
 RANK = 8
 MAX_RATINGS = 250_000
 MAX_CELLS = 2**23
+TIMING_SECONDS = 0.05
 
 WITNESSES: dict[str, dict[str, Any]] = {
     "exact": {"engine": "loops", "dtype": Fraction},
@@ -164,8 +165,8 @@ def _prefix(ratings: Ratings, limit: int) -> tuple[Ratings, tuple[Any, Any]]:
 
 
 def _seconds(call: Callable[[], Any]) -> float:
-    """The fastest of as many calls as fit in 50 ms, and at least one. `call` has run before."""
-    best, deadline = inf, perf_counter() + 0.05
+    """The fastest of as many calls as there is time for, at least one. `call` has run before."""
+    best, deadline = inf, perf_counter() + TIMING_SECONDS
     while (start := perf_counter()) < deadline or best == inf:
         call()
         best = min(best, perf_counter() - start)

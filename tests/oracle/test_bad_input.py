@@ -112,7 +112,7 @@ def test_a_stored_nan_in_a_sparse_matrix():
 
 
 def test_the_batch_penalty_is_only_for_epochs():
-    with pytest.raises(ValueError, match="penalty is 'batch'.*'row', 'observation'"):
+    with pytest.raises(ValueError, match=r"penalty is 'batch'.*'row', 'observation'"):
         mf.batch_step(R, (P, Q), lr=0.1, penalty="batch")
 
 
