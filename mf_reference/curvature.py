@@ -69,7 +69,7 @@ def _largest_eigenvalue(product: Callable[[Array], Array], size: int) -> float:
     if size == 0:
         return 0.0
     v = np.random.default_rng(0).normal(size=size)
-    v, before = v / np.linalg.norm(v), 0.0
+    v, before = v / np.linalg.norm(v), np.zeros(size)
     T = np.zeros((_MAX_PRODUCTS + 1, _MAX_PRODUCTS + 1))  # the Hessian in the basis of the v's
     for n in range(_MAX_PRODUCTS):
         w = product(v) - before

@@ -29,7 +29,7 @@ def as_dense(R: Any, mask: Any = None, weights: Any = None) -> Dense:
     else:
         M = _as_mask(mask, R.shape)
         way_out = "Set the mask to 0 there, or leave out mask= so that NaN marks missing cells."
-    if np.count_nonzero(usable) != usable.size and (bad := M > usable).any():
+    if np.count_nonzero(usable) != usable.size and (bad := usable < M).any():
         refuse_first("R", R, bad, f"an observed rating must be finite. {way_out}")
     return Dense(R, M, None if weights is None else weights_for(weights, R.shape, M))
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -137,7 +137,7 @@ class Ratings:
             held = held[np.unique(pair_keys(self), return_inverse=True)[1]]
         return self[np.flatnonzero(~held)], self[np.flatnonzero(held)]
 
-    def plan(self, purpose: str, key: Hashable, make: Callable[[], T]) -> T:
+    def plan(self, purpose: str, key: object, make: Callable[[], T]) -> T:
         """`make()`, remembered until the same purpose asks with another key."""
         plans = vars(self)["_plans"]
         known = plans.get(purpose)

@@ -1,0 +1,194 @@
+"""`fit`: from a user's arguments to a job, and from a job that diverges to one that does not."""
+
+from __future__ import annotations
+
+from copy import deepcopy
+from dataclasses import replace
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+
+from ..arguments import as_device, as_dtype, as_factors
+from ..data.ratings import Ratings
+from ..engines import buckets
+from ..machine import cores, require_memory
+from ..objective import Factors
+from ..optimizers import Optimizer
+from ..validation import choice, count, number
+from . import defaults
+from .loop import Diverged, Watch, rescaled, train_epochs
+from .rules import ALS, Rule, as_rule, streams
+from .run import Run, require_ratings
+from .trainers import ENGINES, Job
+
+_START_SPREAD = 0.1  # of the starting factors, for ratings whose spread is 1
+_RETRIES = 24  # each at a third of the rate before
+
+
+def fit(
+    train: Any,
+    rule: Any = None,
+    *,
+    rank: int | None = None,
+    epochs: int | None = None,
+    test: Any = None,
+    validation: Any = None,
+    patience: int = 5,
+    biases: bool | None = None,
+    init: Any = None,
+    dtype: Any = None,
+    engine: str = "auto",
+    device: Any = "cpu",
+    threads: int | None = None,
+    eval_every: int = 1,
+    progress: bool | None = None,
+    retry: bool = True,
+    rng: Any = 0,
+) -> Run:
+    """Train a model on `train`: a `Ratings`, a SciPy sparse matrix or a matrix with NaN gaps.
+
+    rule        `ALS()` (the default), `SGD()`, `FullBatch()`, or a function.
+    rank        the number of factors: 16, or that of `init`.
+    epochs      10 for ALS, 40 for SGD and functions, 500 for FullBatch.
+    test        ratings to score after each epoch. They never affect the model.
+    validation  ratings, or a share of `train` to hold out. Training stops after `patience`
+                evaluations without a better RMSE on them, and the best epoch's model is returned.
+    biases      whether to fit biases around the training mean: yes, unless `init` has none.
+    init        factors to start from, or an earlier `Run`, which is matched by id.
+    engine      "numpy", "numba", "torch", or "auto": Numba where it is installed and pays off, and
+                torch for a `device` other than the CPU.
+    threads     for `SGD(order="blocks")` on Numba: all cores. It never changes the result.
+    eval_every  score every so many epochs, and at the end; with 0 only at the end.
+    progress    show a bar on standard error: yes, if that is a terminal.
+    retry       after a divergence, train again at lower rates to find one that works.
+
+    Sample weights come with the `Ratings`. An interrupt returns the epochs finished so far. A rate
+    that you chose and that diverges raises `Diverged`, which names one that works.
+
+    >>> import mf_reference as mf
+    >>> train, test = mf.make_ratings(200, 100, 8000).split(0.2)
+    >>> run = mf.fit(train, test=test)
+    >>> run.test.rmse < 0.9 * test.values.std()
+    np.True_
+    """
+    began = perf_counter()
+    asked = ALS() if rule is None else as_rule(rule)
+    start_rng, order_rng = streams(rng)
+    train = require_ratings("train", train)
+    if isinstance(validation, float | int | np.number):
+        if not 0 < number("validation", validation) < 1:
+            raise ValueError(f"validation is {validation}, but a share lies between 0 and 1.")
+        train, validation = train.split(float(validation), rng=start_rng)
+        train = require_ratings("train, less the validation split,", train)
+    if choice("engine", engine, ENGINES) == "auto" and str(device) != "cpu":
+        engine = "torch"
+    epochs = defaults.EPOCHS[type(asked)] if epochs is None else count("epochs", epochs, 0)
+    threads = cores() if threads is None else count("threads", threads)
+    device, dtype = as_device(engine, device), as_dtype(dtype)
+    watch = Watch(
+        test=None if test is None else require_ratings("test", test),
+        validation=None if validation is None else require_ratings("validation", validation),
+        patience=count("patience", patience),
+        every=count("eval_every", eval_every, 0),
+        progress=progress,
+        began=began,
+    )
+    if validation is not None and watch.every == 0:
+        raise ValueError("eval_every is 0, but early stopping needs scores. Make it 1 or more.")
+
+    model = _untrained(train, asked, rank, biases, init, dtype, start_rng)
+    rule = defaults.resolve(asked, train, model.mean)
+    ratings = _in_units(train, model.mean, vars(rule)["unit"])
+    start = rescaled(model.factors, 1 / vars(rule)["unit"])
+    job = Job(ratings, rule, start, epochs, engine, device, threads)
+    try:
+        return train_epochs(job, model, watch, deepcopy(order_rng))
+    except Diverged as error:
+        calmer = _calmer(job, model, watch, order_rng) if retry else None
+        if calmer and vars(asked)["lr"] is None:
+            return calmer
+        raise Diverged(rule, error.epoch, calmer.rule.lr if calmer else None) from None
+
+
+def _calmer(job: Job, model: Run, watch: Watch, rng: np.random.Generator) -> Run | None:
+    """The same run at the first lower rate that ends better than it starts."""
+    rule: Any = job.rule
+    for _ in range(_RETRIES if getattr(rule, "lr", None) else 0):
+        rule = replace(rule, lr=float(f"{rule.lr / 3:.1g}"))
+        slower = job._replace(rule=rule)
+        try:
+            run = train_epochs(slower, model, watch._replace(must_improve=True), deepcopy(rng))
+        except Diverged:
+            continue
+        if run.stopped == "interrupted":
+            raise KeyboardInterrupt
+        return run
+    return None
+
+
+def _untrained(
+    train: Ratings,
+    rule: Rule,
+    rank: Any,
+    biases: Any,
+    init: Any,
+    dtype: np.dtype[Any],
+    rng: np.random.Generator,
+) -> Run:
+    """The model before its first epoch."""
+    given: Factors = ()
+    if init is not None:
+        given = init.factors if isinstance(init, Run) else as_factors(init, train.shape)
+    if given and rank not in (None, given[0].shape[1]):
+        raise ValueError(f"rank is {rank}, but init has rank {given[0].shape[1]}. Leave rank out.")
+    k = given[0].shape[1] if given else defaults.RANK if rank is None else count("rank", rank, 0)
+    if biases is None:
+        biases = not given or len(given) == 4
+    elif given and len(given) == 4 and not biases:
+        raise ValueError("biases is False, but init has biases. Pass just (P, Q) as init.")
+    slots = Optimizer.of(vars(rule).get("optimizer", "plain")).slots
+    require_memory(
+        (sum(train.shape) * (k + 2) * (6 + slots) + 3 * k * k * (type(rule) is ALS))
+        * dtype.itemsize,
+        f"A model of rank {k:,} for {train.shape[0]:,} users and {train.shape[1]:,} items",
+        "Lower the rank or, if these are ids and not indices, number them with Ratings.from_frame.",
+    )
+
+    train_mean = float(np.average(train.values, weights=train.weights))
+    mean = train_mean if biases else 0.0
+    scale = _START_SPREAD * defaults.spread(train, mean) ** 0.5
+    factors = [rng.normal(0, scale, (rows, k)).astype(dtype) for rows in train.shape]
+    factors += [np.zeros(rows, dtype) for rows in train.shape if biases]
+    users, items = np.split(buckets.counts(train) > 0, [train.shape[0]])
+    bounds = float(train.values.min()), float(train.values.max())
+    ids = train.user_ids, train.item_ids
+    model = Run(tuple(factors), mean, train_mean, bounds, (users, items), *ids)
+    if isinstance(init, Run):
+        return _continued(init, model, train)
+    for part, values in zip(factors, given, strict=False):
+        part[...] = values
+    return model
+
+
+def _continued(earlier: Run, model: Run, train: Ratings) -> Run:
+    """`model` with the rows that an earlier run has learnt."""
+    for side in (0, 1):
+        places = earlier.places(side, train)
+        known = (places >= 0) & earlier.seen[side][places]
+        for part, learnt in zip(model.factors[side::2], earlier.factors[side::2], strict=False):
+            part[known] = learnt[places[known]]
+        model.seen[side][known] = True
+    return model
+
+
+def _in_units(train: Ratings, mean: float, unit: float) -> Ratings:
+    """(rating − mean) / unit, remembered so that the engines' plans for it are too."""
+
+    def convert() -> Ratings:
+        values = train.values - mean
+        values /= unit
+        cells = train.users, train.items
+        return Ratings.adopt(*cells, values, train.shape, train.weights, None, None)
+
+    return train if (mean, unit) == (0, 1) else train.plan("in units", (mean, unit), convert)

@@ -1,0 +1,97 @@
+"""Running a user's function as an update rule. It asks for what it needs by parameter name."""
+
+from __future__ import annotations
+
+import inspect
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ..data.ratings import Ratings
+from ..engines.orders import shuffled
+from ..formulas import loss
+from ..machine import require_memory
+from ..objective import Factors
+from ..validation import Array, numbers
+from .rules import Function
+
+_FACTORS = ("P", "Q", "user_bias", "item_bias")
+_COLUMNS = ("users", "items", "values")
+_NAMES = ("R", "M", "factors", *_FACTORS, *_COLUMNS, "weights", "mean", "lr", "l2", "epoch", "rng")
+
+
+class FunctionEpochs:
+    """One call an epoch, in the oracle's style, f(R, factors, …), or in the checker's.
+
+    With `factors`, R is the `Ratings`. Otherwise it is a dense matrix, with NaN in missing cells
+    unless the function takes M. `users`, `items` and `values` come freshly shuffled.
+    """
+
+    def __init__(self, rule: Function, ratings: Ratings, start: Factors, rng: np.random.Generator):
+        self.rule, self.ratings, self.factors, self.rng, self.epoch = rule, ratings, start, rng, 0
+        parameters = inspect.signature(rule.function).parameters
+        self.wanted = wanted = [name for name in parameters if name in _NAMES]
+        for name, parameter in parameters.items():
+            optional = parameter.default is not parameter.empty or "VAR" in parameter.kind.name
+            if name not in _NAMES and not optional:
+                raise ValueError(
+                    f"{rule} needs {name!r}, but a rule's parameters are chosen from "
+                    f"{', '.join(_NAMES)}. Bind the others with functools.partial."
+                )
+        self.whole = "factors" in wanted
+        if not self.whole and not {"P", "Q"} <= set(wanted):
+            raise ValueError(f"{rule} must take `factors`, or P and Q, and return them updated.")
+        if ratings.weights is not None and "weights" not in wanted and not self.whole:
+            raise ValueError(f"The ratings have weights, but {rule} takes no `weights`.")
+
+    def run(self) -> None:
+        self.epoch += 1
+        own = [part.copy() for part in self.factors]
+        given = self._data() | dict(zip(_FACTORS, own, strict=False))
+        given |= {"factors": tuple(own), "mean": 0.0, "lr": self.rule.lr, "l2": self.rule.l2}
+        given |= {"epoch": self.epoch, "rng": self.rng}
+        for name, part in zip(_FACTORS[len(own) :], own, strict=False):  # biases that are not kept
+            given[name] = np.zeros(len(part), part.dtype)
+        result = self.rule.function(**{name: given[name] for name in self.wanted if name in given})
+        if result is not None:
+            if not isinstance(result, tuple | list) or len(result) not in (2, 4):
+                raise ValueError(f"{self.rule} must return the factors, or None to work in place.")
+            for name, part, new in zip(_FACTORS, own, result, strict=False):
+                if np.shape(new) != part.shape:
+                    raise ValueError(
+                        f"{self.rule} returned {name} with shape {tuple(np.shape(new))}, "
+                        f"but it was given {part.shape}."
+                    )
+                part[...] = numbers(name, new, part.ndim)
+        self.factors = tuple(own)
+
+    def squares(self) -> float:
+        return loss(self.ratings, self.factors, scale="sum")
+
+    def _data(self) -> dict[str, Any]:
+        ratings, dtype = self.ratings, self.factors[0].dtype
+        data: dict[str, Any] = {"R": ratings}
+        if "values" in self.wanted or "users" in self.wanted:
+            visits = ratings[shuffled(len(ratings), self.rng)]
+            weights = np.ones(len(visits)) if visits.weights is None else visits.weights
+            data |= {"users": visits.users.astype(np.intp), "items": visits.items.astype(np.intp)}
+            data |= {"values": visits.values.astype(dtype), "weights": weights.astype(dtype)}
+        if not self.whole and "R" in self.wanted:
+            dense = {name: array.copy() for name, array in self._dense.items()}
+            data = dense | {name: value for name, value in data.items() if name != "R"}
+        return data
+
+    @cached_property
+    def _dense(self) -> dict[str, Array]:
+        ratings, (m, n), dtype = self.ratings, self.ratings.shape, self.factors[0].dtype
+        way_out = "Let it take users, items and values instead."
+        require_memory(6 * m * n * dtype.itemsize, f"A dense R for {self.rule}", way_out)
+        R, M, W = np.zeros((3, m, n), dtype)
+        cells = ratings.users, ratings.items
+        R[cells], M[cells] = ratings.values, 1
+        W[cells] = 1 if ratings.weights is None else ratings.weights
+        if np.count_nonzero(M) < len(ratings):
+            raise ValueError(f"A dense R cannot hold repeated pairs for {self.rule}. {way_out}")
+        R = R if "M" in self.wanted else np.where(M, R, np.nan)
+        return {name: x for name, x in (("R", R), ("M", M), ("weights", W)) if name in self.wanted}

@@ -1,0 +1,163 @@
+"""The epoch loop: the clock, the scores, early stopping, divergence and interrupts."""
+
+from __future__ import annotations
+
+import sys
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from time import perf_counter
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..data.ratings import Ratings
+from ..engines import buckets
+from ..engines.arrays import arrays_for
+from ..engines.full_batch import Loss
+from ..engines.table import Table
+from ..formulas import loss
+from ..objective import Factors
+from .defaults import spread
+from .run import Epoch, Run
+from .trainers import Job, trainer
+
+_BLOWN_UP = 100  # squared errors this many times those of the start, and of a model of zeros
+
+
+class Diverged(ArithmeticError):
+    """Training blew up in `epoch`. `lr` is a rate with which the same call worked, or None."""
+
+    def __init__(self, rule: Any, epoch: int, lr: float | None = None) -> None:
+        super().__init__(rule, epoch, lr)
+        self.rule, self.epoch, self.lr = rule, epoch, lr
+
+    def __str__(self) -> str:
+        way_out = f"The same run works with lr={self.lr:g}." if self.lr else "Check its settings."
+        return f"{self.rule} diverged by epoch {self.epoch}. {way_out}"
+
+
+class Watch(NamedTuple):
+    """What to measure during training, and when to stop."""
+
+    test: Ratings | None
+    validation: Ratings | None
+    patience: int
+    every: int
+    progress: bool | None
+    began: float
+    must_improve: bool = False
+
+
+class _Reached(NamedTuple):
+    """Everything that an interrupt must find consistent, so it is replaced in one step."""
+
+    epochs: int
+    best: int
+    factors: Factors
+
+
+def train_epochs(job: Job, model: Run, watch: Watch, rng: np.random.Generator) -> Run:
+    """Train `model`, which holds `job.start` in rating units."""
+    running = trainer(job, rng)
+    model = replace(model, rule=job.rule, engine=running.engine)
+    model = replace(model, setup_seconds=perf_counter() - watch.began)
+    history: list[Epoch] = []
+    reached, seconds, stopped = _Reached(0, 0, job.start), 0.0, "finished"
+    try:
+        with _bar(str(job.rule), job.epochs, watch.progress) as show, np.errstate(all="ignore"):
+            for epoch in range(1, job.epochs + 1):
+                before = perf_counter()
+                running.epoch()
+                running.wait()
+                seconds += perf_counter() - before
+                factors, record = running.factors(), Epoch(epoch, seconds)
+                if not all(np.isfinite(part).all() for part in factors):
+                    raise Diverged(job.rule, epoch)
+                if epoch == job.epochs or (watch.every and epoch % watch.every == 0):
+                    record = _scored(record, job, model, watch, factors, float(running.squares()))
+                history.append(record)
+                if watch.validation is None or _is_best(record, history, reached.best):
+                    reached = _Reached(epoch, epoch, factors)
+                else:
+                    reached = reached._replace(epochs=epoch)
+                show(record)
+                if reached.best and epoch - reached.best >= watch.patience * max(watch.every, 1):
+                    stopped = "early" if epoch < job.epochs else stopped
+                    break
+    except KeyboardInterrupt:
+        if not reached.epochs:
+            raise
+        stopped = "interrupted"
+        warnings.warn(f"Interrupted. The run has {reached.epochs} finished epochs.", stacklevel=3)
+    model = _with_factors(model, job, reached.factors) if reached.best else model
+    test = watch.test and model.score(watch.test)
+    history = history[: reached.epochs]
+    return replace(model, history=history, epoch=reached.best, stopped=stopped, test=test or None)
+
+
+def rescaled(factors: Factors, by: float) -> Factors:
+    """The factors of a model whose predictions, less the mean, are `by` times as large."""
+    if by == 1:
+        return factors
+    return tuple(part * (by**0.5 if part.ndim == 2 else by) for part in factors)
+
+
+def _is_best(record: Epoch, history: list[Epoch], best: int) -> bool:
+    so_far = history[best - 1].validation_rmse if best else None
+    now = record.validation_rmse
+    return so_far is None or (now is not None and now < so_far)
+
+
+def _with_factors(model: Run, job: Job, factors: Factors) -> Run:
+    """The model with trained factors. Rows known only from a warm start stay as they were."""
+    factors = rescaled(factors, vars(job.rule)["unit"])
+    for side, counts in enumerate(np.split(buckets.counts(job.ratings), [len(factors[0])])):
+        idle = model.seen[side] & (counts == 0)
+        for part, before in zip(factors[side::2], model.factors[side::2], strict=True):
+            part[idle] = before[idle]
+    return replace(model, factors=factors)
+
+
+def _scored(
+    record: Epoch, job: Job, model: Run, watch: Watch, factors: Factors, squares: float
+) -> Epoch:
+    ratings, unit = job.ratings, vars(job.rule)["unit"]
+    weight = len(ratings) if ratings.weights is None else float(ratings.weights.sum())
+    times = 1 if watch.must_improve and record.epoch == job.epochs else _BLOWN_UP
+    if not (
+        squares <= times * weight * spread(ratings, 0.0) ** 2
+        or squares <= times * loss(ratings, job.start, scale="sum")
+    ):
+        raise Diverged(job.rule, record.epoch)
+    objective = Loss(Table(arrays_for(np.dtype(float)), factors), ratings, job.rule.objective())
+    total = objective.gain / 2 * squares + float(objective.penalty())
+    if watch.validation or watch.test:
+        model = _with_factors(model, job, factors)
+    held_out = (model.score(held).rmse if held else None for held in (watch.validation, watch.test))
+    return Epoch(*record[:2], unit**2 * total, unit * (squares / weight) ** 0.5, *held_out)
+
+
+@contextmanager
+def _bar(label: str, epochs: int, wanted: bool | None) -> Iterator[Callable[[Epoch], None]]:
+    if not (sys.stderr is not None and sys.stderr.isatty() if wanted is None else wanted):
+        yield lambda record: None
+        return
+    from rich import progress
+    from rich.console import Console
+
+    columns = (
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.MofNCompleteColumn(),
+        progress.TimeRemainingColumn(),
+    )
+    with progress.Progress(*columns, console=Console(stderr=True), transient=not wanted) as bar:
+        task = bar.add_task(label, total=epochs)
+
+        def show(record: Epoch) -> None:
+            rmse = record.test_rmse or record.validation_rmse or record.train_rmse
+            bar.update(task, advance=1, description=f"{label}  RMSE {rmse:.4f}" if rmse else None)
+
+        yield show

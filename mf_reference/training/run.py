@@ -1,0 +1,152 @@
+"""What `fit` returns: a model that predicts, and the history of its training."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..arguments import rounded
+from ..data.ids import lookup
+from ..data.inputs import as_data
+from ..data.ratings import Ratings, observations
+from ..formulas import pairs, predict
+from ..objective import Factors
+from ..validation import Array, indices
+
+
+class Epoch(NamedTuple):
+    """The state after an epoch. What was not evaluated is None."""
+
+    epoch: int
+    seconds: float
+    """Training time so far, without set-up or scoring."""
+    loss: float | None = None
+    train_rmse: float | None = None
+    validation_rmse: float | None = None
+    test_rmse: float | None = None
+
+
+class Score(NamedTuple):
+    """The weighted RMSE of some ratings, and how many have a user or an item new to the model."""
+
+    rmse: float
+    ratings: int
+    unseen_users: int
+    unseen_items: int
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Run:
+    """A trained model. `mf.predict(run.factors, mean=run.mean)` is its formula, in rating units."""
+
+    factors: Factors
+    mean: float
+    """The number added to each prediction: the training mean, or 0 without biases."""
+    train_mean: float
+    bounds: tuple[float, float]
+    """The lowest and highest training rating."""
+    seen: tuple[Array, Array]
+    """For each user and each item, whether the model has learnt anything about it."""
+    user_ids: Array | None = None
+    item_ids: Array | None = None
+    rule: Any = None
+    """The rule with every default filled in. A loaded run has it as text."""
+    engine: str = "numpy"
+    history: list[Epoch] = field(default_factory=list)
+    epoch: int = 0
+    """The epoch that these factors are from: with a validation split, the best one."""
+    stopped: str = "finished"
+    """"finished", "early" or "interrupted"."""
+    setup_seconds: float = 0.0
+    test: Score | None = None
+
+    def predict(self, users: Any, items: Any, *, clip: bool = True) -> Array:
+        """Ratings by index, clipped to the training range. `users` and `items` broadcast.
+
+        For an unseen user or item it gives the training mean plus whichever bias is known.
+        """
+        users, items = pairs(users, items)
+        if users.dtype.kind in "US" or items.dtype.kind in "US":
+            raise ValueError("predict takes indices. For original ids, call predict_ids.")
+        way_out = "For original ids, call predict_ids."
+        rows = indices("users", users.ravel(), 2**63 - 1, way_out)
+        columns = indices("items", items.ravel(), 2**63 - 1, way_out)
+        return self._predict(rows, columns, clip)[0].reshape(users.shape)
+
+    def predict_ids(self, user_ids: Any, item_ids: Any, *, clip: bool = True) -> Array:
+        """The same by the ids that the training data had."""
+        if self.user_ids is None or self.item_ids is None:
+            raise ValueError("The training ratings had indices and no ids. Call predict.")
+        users, items = pairs(lookup(self.user_ids, user_ids), lookup(self.item_ids, item_ids))
+        return self._predict(users.ravel(), items.ravel(), clip)[0].reshape(users.shape)
+
+    def score(self, ratings: Ratings) -> Score:
+        """How well the model predicts those ratings. If both have ids, they are matched by id."""
+        ratings = require_ratings("ratings", ratings)
+        users = self.places(0, ratings).take(ratings.users)
+        items = self.places(1, ratings).take(ratings.items)
+        predictions, known_users, known_items = self._predict(users, items, clip=True)
+        squares = (ratings.values - predictions) ** 2
+        rmse = float(np.average(squares, weights=ratings.weights)) ** 0.5
+        return Score(rmse, len(ratings), int((~known_users).sum()), int((~known_items).sum()))
+
+    def places(self, side: int, ratings: Ratings) -> Array:
+        """The model's row for each user (side 0) or item (side 1) of `ratings`, or else -1."""
+        own = (self.user_ids, self.item_ids)[side]
+        theirs = (ratings.user_ids, ratings.item_ids)[side]
+        if own is None or theirs is None or own is theirs:
+            rows = np.arange(ratings.shape[side])
+            return np.where(rows < len(self.seen[side]), rows, -1)
+        # The key keeps `own` alive, so that no other array can take its id.
+        return ratings.plan(f"places {side}", (id(own), own), lambda: lookup(own, theirs))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a versioned .npz without pickle. An earlier file stays whole until it is done."""
+        from .storage import save
+
+        save(self, path)
+
+    @staticmethod
+    def load(path: str | os.PathLike[str]) -> Run:
+        """Read what `save` wrote."""
+        from .storage import load
+
+        return load(path)
+
+    def _predict(self, users: Array, items: Array, clip: bool) -> tuple[Array, Array, Array]:
+        """The predictions, and which users and which items were known."""
+        known_users, known_items = (
+            (rows >= 0) & (rows < len(seen)) & seen.take(rows, mode="clip")
+            for rows, seen in zip((users, items), self.seen, strict=True)
+        )
+        both = known_users & known_items
+        result = np.full(len(users), self.train_mean)
+        if len(self.factors) == 4:
+            result += np.where(known_users, self.factors[2].take(users, mode="clip"), 0)
+            result += np.where(known_items, self.factors[3].take(items, mode="clip"), 0)
+        result[both] = predict(self.factors, users[both], items[both], mean=self.mean)
+        return result.clip(*self.bounds) if clip else result, known_users, known_items
+
+    def __repr__(self) -> str:
+        scores = f", test RMSE {self.test.rmse:.4f}" if self.test else ""
+        rank = self.factors[0].shape[1]
+        return f"<Run: {self.rule}, rank {rank}, epoch {self.epoch} on {self.engine}{scores}>"
+
+
+def require_ratings(name: str, ratings: Any) -> Ratings:
+    """Any form of R as a `Ratings` of floats, with something in it to learn from or to score."""
+    if isinstance(ratings, str | os.PathLike):
+        raise ValueError(f"{name} is a path. Read it first, with read_ratings.")
+    if hasattr(ratings, "columns"):
+        raise ValueError(
+            f"{name} is a table. Pass Ratings.from_frame({name}) if it lists ratings, or "
+            f"Ratings.from_dense({name}) if it is a matrix of users by items."
+        )
+    ratings = observations(as_data(ratings))
+    if len(ratings) == 0 or (ratings.weights is not None and not ratings.weights.any()):
+        raise ValueError(f"{name} has no ratings, or none with a weight above 0.")
+    exact = any(x is not None and x.dtype == object for x in (ratings.values, ratings.weights))
+    return rounded(ratings) if exact else ratings
