@@ -1,6 +1,8 @@
 """The reference implementation of matrix factorization, R ≈ PQᵀ."""
 
 from . import optimizers
+from .checking.checker import check, diagnose
+from .checking.report import Mismatch
 from .curvature import max_stable_lr
 from .data.ratings import Ratings
 from .data.reading import read_ratings
@@ -19,11 +21,14 @@ __all__ = [
     "SGD",
     "Diverged",
     "FullBatch",
+    "Mismatch",
     "Ratings",
     "RatingsWarning",
     "Run",
     "als_sweep",
     "batch_step",
+    "check",
+    "diagnose",
     "fit",
     "gradients",
     "loss",

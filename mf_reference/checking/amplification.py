@@ -37,7 +37,7 @@ def sgd_errors(
     own = tuple(2 * precision.u * part for part in magnitudes(factors, precision))
     for start in range(0, len(order), length):
         leg, before = order[start : start + length], after
-        run = partial(sgd_epoch, ratings, order=leg, batch_size=batch_size, **keywords)
+        run: Any = partial(sgd_epoch, ratings, order=leg, batch_size=batch_size, **keywords)
         if _lost(after := run(before)):
             return _unknown(factors)
         sizes = magnitudes(tuple(map(np.maximum, map(abs, before), map(abs, after))), precision)
@@ -149,8 +149,14 @@ def _disturbed(factors: Factors, errors: Factors, shrink: float, rng: Any) -> Fa
 
 
 def _spread(clean: Factors, twins: list[Factors], shrink: float) -> Factors:
-    """The farthest that any twin strays in each entry, at the size of real rounding."""
-    return tuple(
+    """How far the twins stray, at the size of real rounding.
+
+    A few twins may all miss an entry by chance, so each entry also gets the mean of its row.
+    """
+    far = [
         reduce(np.maximum, (np.abs(twin[i] - part) for twin in twins)) / shrink
         for i, part in enumerate(clean)
-    )
+    ]
+    rows = (np.column_stack(far[side::2]) for side in (0, 1))
+    means = tuple(row.sum(1) / max(row.shape[1], 1) for row in rows)
+    return tuple(map(np.add, far, per_row(means, clean)))

@@ -1,0 +1,224 @@
+"""From failed trials to findings. A cause is named only if it also predicts fresh trials."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .case import Answer, Case, flat
+from .precision import PRECISIONS
+from .replay import Guess, Replay
+from .report import Finding
+from .search import Search
+from .state import differ, without_state
+from .subject import Subject, Trial
+from .suite import Recipe, answers, draw, ladder, recipes
+from .tolerance import PARTS, ratios
+
+_BUDGET = 24_000  # steps of the model for one search
+_LONGEST = 1100  # observations in a trial that the model replays
+
+_STALE = Finding(
+    "stale-state",
+    "The same call twice gives different results: each call uses g₁ + … + gₜ, the sum of the "
+    "gradients of all calls so far.",
+    "Zero the accumulator or .grad at the start of every call.",
+)
+_NAN_CELLS = Finding(
+    "mask-ignored",
+    "The NaN in missing cells reaches the result: they are fitted, or masked as 0·NaN, which is NaN.",
+    "Use E = where(isnan(R), 0, R − PQᵀ), or pass missing=0 if 0 marks the missing cells.",
+)
+
+
+class Diagnosis:
+    """`findings`, and the `keywords` that would declare them all, or None."""
+
+    def __init__(self, subject: Subject, trials: Sequence[Trial], stale: bool, seed: int) -> None:
+        self.subject, self.task, self.stale = subject, subject.task, stale
+        self.rng = np.random.default_rng([seed, 1])
+        self.findings: list[Finding] = [_STALE] if stale else []
+        self.keywords: dict[str, Any] | None = None
+        if stale:
+            trials = self._run([trial.case for trial in trials])
+        with np.errstate(all="ignore"):
+            self._diagnose(list(trials))
+
+    def _diagnose(self, trials: list[Trial]) -> None:
+        replayed = self._stretched(trials) + [t for t in trials if t.case.sizes[3] <= _LONGEST]
+        guess, replay = self._explain(replayed, self.task.dtype, _BUDGET)
+        if guess is None:
+            guess, replay = self._explain_coarsely(replayed) or (None, replay)
+        self.findings += _findings(guess or {})
+        self._failures(replay, guess or {})
+        wrong = [trial for trial in trials if not trial.ok and not trial.failure]
+        if wrong and (guess is None or not self.findings):
+            self.findings.append(self._unexplained(trials, wrong[0]))
+        elif not self.findings:
+            self.findings.append(_raises([t for t in trials if t.failure], trials, self.subject))
+        elif guess and all(finding.keywords for finding in self.findings):
+            self.keywords = {k: x for one in self.findings for k, x in (one.keywords or {}).items()}
+
+    def _run(self, cases: list[Case]) -> list[Trial]:
+        if not self.stale:
+            return [self.subject.trial(known) for known in answers(self.task, cases)]
+        if self.task.oracle == "sgd_epoch":
+            cases = [case for case in cases if case.sizes[3] <= case.batch_size]
+        return [without_state(self.subject, known) for known in answers(self.task, cases)]
+
+    def _draw(self, some: Any) -> list[Trial]:
+        return self._run([draw(self.task, recipe, self.rng) for recipe in some])
+
+    def _explain(self, trials: list[Trial], dtype: str, budget: int) -> tuple[Guess | None, Replay]:
+        """A guess that survives trials which played no part in finding it."""
+        replay = Replay(self.task, trials, PRECISIONS[dtype], budget)
+        search = Search(replay)
+        for _ in range(3):
+            if (guess := search.explain()) is None:
+                break
+            known = len(replay.trials)
+            fresh = [r for r in recipes(self.task) if (r.N or r.m * r.n) <= 17]
+            replay.trials += self._draw(fresh) if guess or dtype != self.task.dtype else []
+            left, replay.budget = replay.budget, np.inf
+            if replay.first_miss(guess, range(known, len(replay.trials))) is None:
+                return guess, replay
+            replay.budget = left
+        replay.budget = np.inf
+        return None, replay
+
+    def _explain_coarsely(self, trials: list[Trial]) -> tuple[Guess, Replay] | None:
+        """Try the narrower dtypes. Lost bits show on most inputs, but not on very short numbers."""
+        if sum(not trial.ok and not trial.failure for trial in trials) < len(trials) / 3:
+            return None
+        for dtype, precision in PRECISIONS.items():
+            if precision.bits >= self.task.precision.bits:
+                continue
+            guess, replay = self._explain(
+                trials, dtype, _BUDGET // 2 if precision.bits > 16 else _BUDGET // 6
+            )
+            if guess is None:
+                continue
+            results = flat(tuple(flat(t.actual) for t in trials if t.actual and not t.failure))
+            if np.array_equal(precision.round(results), results) or self._exact(guess, dtype):
+                like = "TF32 or float16" if dtype == "float16" else dtype
+                computes = f"The results have about {precision.bits} good bits, as in {like}, "
+                computes += f"where {self.task.dtype} has {self.task.precision.bits}."
+                fix = (
+                    "Look for a narrower buffer, cast or constant, and for TF32 in matrix products."
+                )
+                self.findings.append(Finding("precision", computes, fix))
+                return guess, replay
+            break
+        return None
+
+    def _exact(self, guess: Guess, dtype: str) -> bool:
+        """Whether the guess holds at full precision on numbers too short to be rounded."""
+
+        def short(x: Any) -> Any:
+            return np.sign(x) * 2.0 ** np.round(np.log2(np.abs(x)))
+
+        plain = [Recipe("short numbers", *sizes) for sizes in [(1, 1, 1), (1, 1, 2), (2, 2, 2)] * 4]
+        cases = [draw(self.task, recipe, self.rng).rounded(short, self.task) for recipe in plain]
+        replay = Replay(self.task, self._run(cases), self.task.precision, np.inf)
+        outputs = [replay.output(guess, t) for t in range(len(replay.trials))]
+        held = [
+            t
+            for t, x in enumerate(outputs)
+            if x is not None and np.array_equal(PRECISIONS[dtype].round(x), x)
+        ]
+        return 4 * sum(bool(replay.verdict(guess, t)) for t in held) > 3 * len(held)
+
+    def _stretched(self, trials: list[Trial]) -> list[Trial]:
+        """A ladder of whole blocks, for a kernel that does nothing at all on less than a block."""
+
+        def responds(m: int, n: int, k: int) -> bool:
+            case = draw(self.task, Recipe("", m, n, k), self.rng)
+            both = self._run([case, case._replace(values=-case.values)])
+            return len(both) < 2 or bool(both[0].failure) or differ(*both)
+
+        if self.task.oracle == "predict" or responds(1, 1, 2):
+            return []
+        for b in sorted({2, 4, 8, 16, 32, 64, 128, self.task.batch_size or 2}):
+            for m, n, k in ((1, 1, b), (b, 1, 1), (1, b, 1)):
+                if responds(m, n, 2 * k):
+                    return self._draw(
+                        r._replace(m=r.m * m, n=r.n * n, k=r.k * k, N=r.N and r.N * m * n)
+                        for r in ladder(self.task)
+                    )
+        return []
+
+    def _failures(self, replay: Replay, guess: Guess) -> None:
+        """Findings for exceptions, wrong shapes and NaN that the guess does not account for."""
+        failed = [
+            trial
+            for t, trial in enumerate(replay.trials)
+            if trial.failure
+            and not (guess and replay.verdict(guess, t))
+            and not any(mistake.breaks(trial.case) for mistake in guess)
+        ]
+        marked = [trial for trial in replay.trials if _holds_nan(self.task, trial.case)]
+        if (
+            marked
+            and len(failed) < len(replay.trials)
+            and all(t.failure and t.actual for t in marked)
+        ):
+            failed = [trial for trial in failed if not _holds_nan(self.task, trial.case)]
+            if not any(mistake.code == "zero-as-missing" for mistake in guess):
+                self.findings.append(_NAN_CELLS)
+        if failed:
+            self.findings.append(_raises(failed, replay.trials, self.subject))
+
+    def _unexplained(self, trials: list[Trial], first: Trial) -> Finding:
+        clues = []
+        if agreed := dict.fromkeys(
+            trial.case.name
+            for trial in trials[: [t is first for t in trials].index(True)]
+            if trial.ok
+        ):
+            clues.append(f"It agrees on {len(agreed)} simpler kinds of input")
+            clues[0] += f", and first differs with {first.case.name}."
+        wrong = {
+            name
+            for trial in trials
+            for name, *parts in zip(
+                PARTS, trial.actual or (), trial.expected, trial.allowed, strict=False
+            )
+            if not trial.failure and (ratios(*parts) > 1).any()
+        }
+        if len(wrong) < len(first.expected):
+            clues.append(f"Only {' and '.join(sorted(wrong))} is ever wrong.")
+        if differ(*(self.subject.trial(Answer(*first[:3])) for _ in range(2))):
+            clues.append("The same call twice gives different results.")
+        computes = " ".join(["No set of known mistakes reproduces these numbers.", *clues])
+        return Finding("unexplained", computes, "Step through the input below beside the oracle.")
+
+
+def _findings(guess: Guess) -> list[Finding]:
+    """One finding for each code."""
+    found: dict[str, Finding] = {}
+    for mistake, c in guess.items():
+        computes, fix = (
+            text.replace("{c}", f"{c:.12g}") for text in (mistake.computes, mistake.fix)
+        )
+        new = Finding(mistake.code, computes.replace(" 1·", " "), fix, mistake.keywords)
+        if (old := found.get(new.code)) is not None:
+            new = Finding(new.code, f"{old.computes} {new.computes}", old.fix)
+        found[new.code] = new
+    return list(found.values())
+
+
+def _holds_nan(task: Any, case: Case) -> bool:
+    m, n, _, N = case.sizes
+    return "R" in task.takes and case.fill != case.fill and N < m * n
+
+
+def _raises(failed: list[Trial], trials: Sequence[Trial], subject: Subject) -> Finding:
+    first = failed[0]
+    names = list(dict.fromkeys(trial.case.name for trial in failed))
+    where = f"With {names[0]}" + f" (and {len(names) - 1} other kinds of input)" * (len(names) > 1)
+    fix = "That input is valid, so handle it."
+    if all(trial.failure for trial in trials):
+        where, fix = "On every input", "P is m×k and Q is n×k, and results have the same shapes."
+        if subject.library == "numpy" and (first.failure or "").startswith("raises"):
+            fix += " For tensors, pass arrays='torch' or arrays='jax'."
+    return Finding("raises", f"{where} it {(first.failure or '').rstrip('.')}.", fix)

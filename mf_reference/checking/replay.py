@@ -1,0 +1,134 @@
+"""Replaying the trials on the model, to see whether a set of mistakes reproduces them."""
+
+from collections.abc import Iterable, Sequence
+from functools import partial
+from itertools import permutations
+from typing import Any
+
+import numpy as np
+
+from ..validation import Array
+from .case import flat, largest
+from .conventions import ANY_ORDER, Mistake, declared
+from .model import run
+from .precision import Precision
+from .subject import Trial
+from .task import Task
+
+Guess = dict[Mistake, float]
+"""Mistakes, each with its fitted number, which is 1 if it has none."""
+
+_SLACK = {53: 30, 24: 4}  # by the dtype's bits: wrong code may be less stable than the oracle
+
+
+class OutOfSteps(Exception):
+    """The model has used its budget."""
+
+
+class Replay:
+    """The budget counts the model's steps, so that no outcome depends on the machine's speed."""
+
+    def __init__(self, task: Task, trials: Iterable[Trial], precision: Precision, budget: float):
+        self.task, self.trials, self.precision, self.budget = task, list(trials), precision, budget
+        self.rules = declared(task)
+        self._outputs: dict[Any, Array | None] = {}
+        self._verdicts: dict[Any, bool | None] = {}
+
+    def first_miss(self, guess: Guess, among: Iterable[int] | None = None) -> int | None:
+        """The first trial that contradicts the guess."""
+        among = range(len(self.trials)) if among is None else among
+        return next((t for t in among if self.verdict(guess, t) is False), None)
+
+    def verdict(self, guess: Guess, t: int) -> bool | None:
+        """Whether the model reproduces trial t, or None if that trial cannot tell."""
+        key = self.key(guess, t)
+        if key not in self._verdicts:
+            self._verdicts[key] = self._judge(guess, t)
+        return self._verdicts[key]
+
+    def output(self, guess: Guess, t: int, order: Any = None) -> Array | None:
+        """The model's result as one vector, or None if such code cannot run on this case."""
+        key = *self.key(guess, t), order
+        if key not in self._outputs:
+            changes = {field: x if c == 1 else partial(_times, c, x) for field, x, c in key[1]}
+            if changes.get("order") is ANY_ORDER:
+                changes["order"] = order and partial(_arranged, order)
+            self._spend(t, "mask" in changes)
+            try:
+                result = run(self.task, self.trials[t].case, self.rules._replace(**changes))
+                self._outputs[key] = flat(result)
+            except (IndexError, ValueError, ZeroDivisionError):
+                self._outputs[key] = None
+        return self._outputs[key]
+
+    def key(self, guess: Guess, t: int) -> tuple[int, frozenset[Any]]:
+        """Equal for guesses that set the same rules on trial t."""
+        case = self.trials[t].case
+        values = ((m, m.value(case) if m.per_case else m.value, c) for m, c in guess.items())
+        return t, frozenset((m.field, x, c) for m, x, c in values if x or not m.per_case)
+
+    def _spend(self, t: int, every_cell: bool) -> None:
+        case = self.trials[t].case
+        m, n, k, N = case.sizes
+        steps = {"sgd_epoch": (m * n if every_cell else N) // case.batch_size, "als_sweep": m + n}
+        self.budget -= 2 + steps.get(self.task.oracle, 0) + N * (N + k) // 5000
+        if self.budget < 0:
+            raise OutOfSteps
+
+    def _judge(self, guess: Guess, t: int) -> bool | None:
+        trial = self.trials[t]
+        if trial.actual is None:
+            return None
+        orders: Sequence[Any] | None = [None]
+        if any(mistake.value is ANY_ORDER for mistake in guess):
+            orders = _orders(trial.case.sizes[3], trial.case.batch_size)
+        for order in orders or [None]:
+            if (output := self.output(guess, t, order)) is None:
+                return None
+            if trial.failure:  # NaN or infinity, which only an overflow reproduces
+                return self._blown(trial, output) or None
+            if self._matches(trial, output, flat(trial.actual)):
+                return True
+        assert output is not None
+        both_blown = self._blown(trial, output) and self._blown(trial, flat(trial.actual))
+        return None if orders is None or both_blown else False
+
+    def _blown(self, trial: Trial, result: Array) -> bool:
+        """Once an epoch has run away, rounding decides its digits."""
+        limit = self.precision.largest / 64
+        if self.task.oracle == "sgd_epoch" and trial.case.sizes[3] > trial.case.batch_size:
+            limit = min(limit, 8 * largest(trial.case.factors + trial.expected))
+        return not largest((result,)) < limit
+
+    def _matches(self, trial: Trial, output: Array, actual: Array) -> bool:
+        """The oracle's allowance, scaled to the model's result and to the precision on trial."""
+        expected, allowed, u = flat(trial.expected), flat(trial.allowed), self.precision.u
+        if self.precision is not self.task.precision:
+            allowed = allowed * (u / self.task.precision.u / 2) + 16 * self.precision.tiny
+        elif (np.abs(output - expected) <= allowed / 8).all():
+            return trial.ok
+        start = flat(trial.case.factors) if self.task.updates else 0.0
+        growth = largest((output - start,)) / (largest((expected - start,)) or np.inf)
+        room = allowed * max(growth, self.task.updates) + 3 * u * largest((output,))
+        room *= _SLACK.get(self.precision.bits, 1)
+        return bool(np.isfinite(room).all() and (np.abs(output - actual) <= room).all())
+
+
+def _times(c: float, hook: Any, *arguments: Any) -> Any:
+    return c * hook(*arguments)
+
+
+def _orders(N: int, batch_size: int) -> Sequence[Any] | None:
+    """Every order that could give another result, or None if there are too many."""
+    if batch_size >= N:
+        return [None]
+    if N <= 4:
+        return list(permutations(range(N)))
+    if N == batch_size + 1 <= 257:
+        return [(*range(last), *range(last + 1, N), last) for last in reversed(range(N))]
+    return None
+
+
+def _arranged(order: tuple[int, ...], users: Array, items: Array) -> list[int]:
+    """`order`, for code that may see fewer or more cells than there are observations."""
+    return [t for t in order if t < len(users)] + list(range(len(order), len(users)))
