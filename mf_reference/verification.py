@@ -16,11 +16,12 @@ from .data.ratings import Ratings
 from .data.synthetic import make_ratings
 from .formulas import als_sweep, batch_step, gradients, loss, predict, residual, sgd_epoch
 from .objective import PENALTIES, SCALES, SGD_PENALTIES, UPDATES, Factors
+from .validation import Array
 
 RANK = 8
-MAX_RATINGS = 250_000
+MAX_RATINGS = 1_200_000
 MAX_CELLS = 2**23
-TIMING_SECONDS = 0.05
+TIMING_SECONDS = 0.1
 
 WITNESSES: dict[str, dict[str, Any]] = {
     "exact": {"engine": "loops", "dtype": Fraction},
@@ -96,17 +97,18 @@ def case_for(name: str, ratings: Ratings, rank: int = RANK, biases: bool = True)
     """Seeded factors, a penalty and a rate that suit the scale of these ratings and weights."""
     ratings = _prefix(ratings, MAX_RATINGS)[0]
     mean = float(ratings.values.mean())
-    spread = float(np.abs(ratings.values - mean).max()) or abs(mean) or 1.0
+    spread = max(float(np.abs(ratings.values - mean).max()), abs(mean) / 8) or 1.0
     if not 1e-30 < spread < 1e30:
         raise ValueError(
-            f"The ratings lie within {spread:.3g} of their mean, but verify takes spreads from "
-            "1e-30 to 1e30. Rescale them."
+            f"The ratings are of the order of {spread:.0e}, but verify takes scales from 1e-30 to "
+            "1e30. Rescale them."
         )
     weight = 1.0 if ratings.weights is None else float(ratings.weights.max()) or 1.0
-    rng = np.random.default_rng(0)
+    # A factor's curvature grows with the ratings and a bias's is 1. Far apart, no rate suits both.
+    biases, rng = biases and 1e-2 < spread < 1e4, np.random.default_rng(0)
     factors = [rng.normal(0, (spread / rank) ** 0.5 / 2, (size, rank)) for size in ratings.shape]
     factors += [rng.normal(0, min(spread, spread**0.5) / 8, size) for size in ratings.shape]
-    curvature = weight * (spread + biases)  # a factor's grows with the ratings; a bias's is 1
+    curvature = weight * (spread + biases)
     keywords = {"mean": mean, "l2": curvature / 32, "lr": 1 / (32 * curvature)}
     return Case(name, ratings, tuple(factors[: 4 if biases else 2]), keywords)
 
@@ -147,21 +149,26 @@ def _call(case: Case, quantity: Quantity, limit: int) -> tuple[int, tuple[Any, .
     if not quantity.dense:
         return len(ratings), (ratings, factors), keywords
     R, cells = np.full(ratings.shape, np.nan), (ratings.users, ratings.items)
-    R[cells] = ratings.values  # a cell has room for one of a repeated pair
+    R[cells] = ratings.values  # a cell keeps the last of a repeated pair
     if ratings.weights is not None:
         keywords["weights"] = np.zeros(ratings.shape)
         keywords["weights"][cells] = ratings.weights
     keywords["mask"] = ~np.isnan(R)
-    return int(keywords["mask"].sum()), (np.nan_to_num(R), factors), keywords
+    return len(ratings), (np.nan_to_num(R), factors), keywords
 
 
 def _prefix(ratings: Ratings, limit: int) -> tuple[Ratings, tuple[Any, Any]]:
     """The first ratings, renumbered without the rows they do not reach, and the rows they do."""
     first = ratings[:limit]
-    (rows, users), (columns, items) = (
-        np.unique(index, return_inverse=True) for index in (first.users, first.items)
-    )
+    (rows, users), (columns, items) = map(_renumbered, (first.users, first.items))
     return Ratings(users, items, first.values, weights=first.weights), (rows, columns)
+
+
+def _renumbered(index: Array) -> tuple[Array, Array]:
+    if index.max() >= len(index):
+        return np.unique(index, return_inverse=True)
+    used = np.bincount(index) > 0  # the same, without a sort
+    return np.flatnonzero(used), (np.cumsum(used) - 1)[index]
 
 
 def _seconds(call: Callable[[], Any]) -> float:

@@ -59,7 +59,7 @@ def explain(found: dict[str, dict[str, Any]]) -> list[tuple[str, str]]:
 def _descend(lr: float, **keywords: Any) -> tuple[list[float], Factors]:
     """The loss before each full-batch step, NaN once the factors overflow, and the last factors."""
     factors: Factors = P, Q
-    losses = []
+    losses: list[float] = []
     with np.errstate(all="ignore"):
         for _ in range(_LONG):
             if not np.isfinite(np.vstack(factors)).all():

@@ -40,7 +40,8 @@ def run(args: argparse.Namespace) -> int:
         print_json("verify", {"ok": ok, **data, "autograd_not_run": absent, "checks": checks})
         return int(not ok)
 
-    size = f"{total:,} ratings of {m:,} users and {n:,} items, at rank {RANK} with biases."
+    model = f"at rank {RANK}" + " with biases" * (len(cases[-1].factors) == 4)
+    size = f"{total:,} ratings of {m:,} users and {n:,} items, {model}."
     if ratings is None:
         small = f"{len(cases) - 2} small problems that cover the conventions"
         print_text(f"The worked example, {small}, and a large one: {size}")

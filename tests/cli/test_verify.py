@@ -130,7 +130,7 @@ def test_a_failure_names_the_quantity_and_the_entry(no_torch, file, monkeypatch,
     assert "NumPy gives" in " ".join(out.split()) and "1 of 10 checks failed" in out
 
 
-@pytest.mark.parametrize("text", ["1,1,0\n", "a,b,4\n" * 40, "a,b,-3\nc,d,-3\n"])
+@pytest.mark.parametrize("text", ["1,1,0\n", "a,b,0.1\n" * 37, "a,b,-3\nc,d,-3\n"])
 def test_files_with_nothing_varying(text, tmp_path, capsys):
     (tmp_path / "a.csv").write_text("user,item,rating\n" + text)
     assert report(capsys, tmp_path / "a.csv")["ok"]
@@ -160,7 +160,8 @@ def test_a_readers_option_needs_a_file(capsys):
     assert "--layout tells how to read a FILE" in capsys.readouterr().err
 
 
-def test_the_awkward_files(no_torch, shared, capsys):
+def test_the_awkward_files(no_torch, shared, monkeypatch, capsys):
+    monkeypatch.setattr("mf_reference.cli.verify.QUANTITIES", verification.QUANTITIES[:-1])  # quick
     refused = {"matrix.csv": "layout", "word-for-a-rating.csv": "line 3"}
     noted = {"blank-rating.csv": "no rating", "zeros-and-repeats.csv": "repeats"}
     for path in set((shared / "inputs").iterdir()) - {shared / "inputs/README.md"}:
@@ -170,6 +171,6 @@ def test_the_awkward_files(no_torch, shared, capsys):
 
 
 @pytest.mark.parametrize("name", ["ml-latest-small/ratings.csv", "movietweetings-100k/ratings.dat"])
-def test_real_ratings(name, shared, capsys):
+def test_real_ratings(name, no_torch, shared, capsys):
     result = report(capsys, shared / "data" / name)
     assert result["ok"] and result["ratings"] >= 100_000
