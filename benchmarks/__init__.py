@@ -1,0 +1,1 @@
+"""Benchmarks: `python -m benchmarks --help`. Every result is checked before it is timed."""
