@@ -1,6 +1,7 @@
 """The FILE argument and the reader's options, for the commands that take ratings."""
 
 import argparse
+import re
 from typing import Any
 
 from ..data.ratings import Ratings
@@ -8,6 +9,7 @@ from ..data.reading import read_ratings
 
 _ROLES = ("user", "item", "rating", "weight")
 _OPTIONS = (*_ROLES, "layout", "header", "sep", "decimal", "quote", "encoding")
+_FLAGS = {"header=True": "--header", "header=False": "--no-header", "quote=None": "--quote ''"}
 
 
 def add_file_arguments(parser: argparse.ArgumentParser, without: str) -> None:
@@ -35,10 +37,22 @@ def read_file(args: argparse.Namespace, path: str | None = None, **more: Any) ->
     options = {name: getattr(args, name) for name in _OPTIONS if hasattr(args, name)}
     path = args.file if path is None else path
     if path is not None:
-        return read_ratings(path, **options, **more)
+        try:
+            return read_ratings(path, **options, **more)
+        except ValueError as error:
+            raise ValueError(_with_flags(str(error))) from None
     if options:
         raise ValueError(f"--{next(iter(options))} tells how to read a FILE, but none is given.")
     return None
+
+
+def _with_flags(message: str) -> str:
+    """The reader's advice in the command's terms: `--rating 2` for `rating=2`."""
+
+    def flag(match: re.Match[str]) -> str:
+        return _FLAGS.get(match[0], f"--{match[1]} {match[2]}".rstrip())
+
+    return re.sub(rf'(?<= )({"|".join(_OPTIONS)})=("[^"]*"|\w*)', flag, message)
 
 
 def _column(text: str) -> int | str:

@@ -145,7 +145,13 @@ def test_the_readers_options(no_torch, tmp_path, capsys):
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [(None, "No such file"), ("", "a.csv"), ("1,1,4\n1,2,1e200\n", "Rescale")],
+    [
+        (None, "No such file"),
+        ("", "a.csv"),
+        ("3,5,4,5\n2,4,,5\n", "--user 0, --item 1, --rating 2."),
+        ("3,5,4,5\n2,4,,5\n", 'pass --layout "matrix".'),
+        ("1,1,4\n1,2,1e200\n", "Rescale"),
+    ],
 )
 def test_bad_files(text, message, tmp_path, capsys):
     if text is not None:
