@@ -9,6 +9,7 @@ from .data.reading import read_ratings
 from .data.synthetic import make_ratings
 from .data.tables import RatingsWarning
 from .formulas import als_sweep, batch_step, gradients, loss, predict, residual, sgd_epoch
+from .training.compare import compare
 from .training.fit import fit
 from .training.loop import Diverged
 from .training.rules import ALS, SGD, FullBatch
@@ -28,6 +29,7 @@ __all__ = [
     "als_sweep",
     "batch_step",
     "check",
+    "compare",
     "diagnose",
     "fit",
     "gradients",

@@ -1,0 +1,101 @@
+"""The search for a rule's rate and penalty. It proposes settings and is told their scores."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import cycle
+from math import inf
+from typing import NamedTuple
+
+from .rules import Rule
+
+Point = tuple[int, ...]  # for each setting, how many ticks it lies from its default
+
+_DECADE = 16  # ticks in a factor of 10, so the finest step is 15%
+_FURTHEST = 12 * _DECADE
+
+
+class Trial(NamedTuple):
+    """Settings that were tried. Their RMSE is None if they diverged."""
+
+    lr: float | None
+    l2: float | None
+    validation_rmse: float | None
+
+
+class Search:
+    """Coordinate descent on a log scale, over the settings in `names`, from those of `rule`.
+
+    It scans the first setting in factors of 10, and then refines each in turn with ever smaller
+    steps. Alternate `propose` and `record` until nothing is proposed.
+    """
+
+    def __init__(self, rule: Rule, names: tuple[str, ...], budget: int) -> None:
+        self.rule, self.names, self.budget = rule, names, budget
+        self.scores: dict[Point, float] = {}
+        self.origin = (0,) * len(names)
+        self.pending: list[Point] = []
+        self.rounds = self._rounds() if names else iter(())
+
+    def propose(self) -> list[Rule]:
+        """The next rules to try, which do not depend on one another."""
+        for points in self.rounds:
+            fresh = [p for p in points if p not in self.scores and max(map(abs, p)) <= _FURTHEST]
+            if fresh:
+                self.pending = fresh[: self.budget - len(self.scores)]
+                return [self._rule_at(point) for point in self.pending]
+        return []
+
+    def record(self, scores: list[float]) -> None:
+        """The scores of what was last proposed. Lower is better, and divergence is infinity."""
+        self.scores.update(zip(self.pending[: len(scores)], scores, strict=True))
+
+    def best(self) -> Rule:
+        """The rule with the lowest score: among equals the earliest, and the default came first."""
+        return self._rule_at(self._best())
+
+    def trials(self) -> list[Trial]:
+        """Everything that was tried, in order."""
+        tried = ((self._rule_at(point), score) for point, score in self.scores.items())
+        return [Trial(vars(r).get("lr"), r.l2, rmse if rmse < inf else None) for r, rmse in tried]
+
+    def _rounds(self) -> Iterator[list[Point]]:
+        yield [_moved(self.origin, 0, n * _DECADE) for n in (0, -1, 1, -2, 2)]
+        lowest = -2 * _DECADE
+        while min(self.scores.values()) == inf:
+            if (lowest := lowest - _DECADE) < -_FURTHEST:
+                return
+            yield [_moved(self.origin, 0, lowest)]
+        yield from self._walk(0, _DECADE)
+        steps = [_DECADE // 2] * len(self.names)
+        for axis in cycle(range(len(steps))):
+            before = self._best()
+            yield from self._walk(axis, steps[axis])
+            if steps[axis] == 1 and self._best() == before and max(steps) == 1:
+                steps[axis] = 0
+            elif steps[axis]:
+                steps[axis] = max(steps[axis] // 2, 1)
+            if not any(steps):
+                return
+
+    def _walk(self, axis: int, step: int) -> Iterator[list[Point]]:
+        """Step along one setting for as long as that helps."""
+        before = None
+        while before != (best := self._best()):
+            before = best
+            yield [_moved(best, axis, -step), _moved(best, axis, step)]
+
+    def _best(self) -> Point:
+        return min(self.scores, key=self.scores.__getitem__, default=self.origin)
+
+    def _rule_at(self, point: Point) -> Rule:
+        settings = {
+            name: float(f"{getattr(self.rule, name) * 10 ** (ticks / _DECADE):.2g}")
+            for name, ticks in zip(self.names, point, strict=True)
+        }
+        return replace(self.rule, **settings)  # type: ignore[arg-type]
+
+
+def _moved(point: Point, axis: int, ticks: int) -> Point:
+    return (*point[:axis], point[axis] + ticks, *point[axis + 1 :])
