@@ -40,7 +40,7 @@ def adagrad(x: Any, g: Any, lr: float, total: Any, eps: float = 1e-10) -> Any:
 
 def rmsprop(x: Any, g: Any, lr: float, square: Any, beta: float = 0.99, eps: float = 1e-8) -> Any:
     """Divide by the root of a running mean square, as `torch.optim.RMSprop(alpha=beta)`."""
-    square = beta * square + (1 - beta) * g * g
+    square = beta * square + (1.0 - beta) * g * g
     return x - lr * g / (square**0.5 + eps), square
 
 
@@ -56,10 +56,10 @@ def adam(
     eps: float = 1e-8,
 ) -> Any:
     """Running means of g and g², corrected for their start at 0, as `torch.optim.Adam`."""
-    mean = beta1 * mean + (1 - beta1) * g
-    square = beta2 * square + (1 - beta2) * g * g
-    size = square**0.5 * (1 - beta2**t) ** -0.5 + eps
-    return x - lr / (1 - beta1**t) * mean / size, mean, square
+    mean = beta1 * mean + (1.0 - beta1) * g
+    square = beta2 * square + (1.0 - beta2) * g * g
+    size = square**0.5 * (1.0 - beta2**t) ** -0.5 + eps
+    return x - lr / (1.0 - beta1**t) * mean / size, mean, square
 
 
 BUILT_IN: dict[str, Callable[..., Any]] = {

@@ -58,7 +58,7 @@ def fit(
     init        factors to start from, or an earlier `Run`, which is matched by id.
     engine      "numpy", "numba", "torch", or "auto": Numba where it is installed and pays off, and
                 torch for a `device` other than the CPU.
-    threads     for `SGD(order="blocks")` on Numba: all cores. It never changes the result.
+    threads     for SGD on Numba, to share blocks or shuffle ahead: all cores. It changes no result.
     eval_every  score every so many epochs, and at the end; with 0 only at the end.
     progress    show a bar on standard error: yes, if that is a terminal.
     retry       after a divergence, train again at lower rates to find one that works.

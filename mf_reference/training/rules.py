@@ -78,7 +78,8 @@ class SGD(_Settings):
 
     `order` is "shuffle" (afresh each epoch), "given" (as stored) or "blocks" (conflict-free blocks,
     which threads can share without changing the result). A batch moves only the rows that it
-    touches, and leaves the others' optimizer state as it is, unless `penalty="batch"`.
+    touches, and leaves the others' optimizer state as it is, unless `penalty="batch"`. After each
+    epoch the rate is multiplied by `lr_decay`.
     """
 
     lr: float | None = None
@@ -86,6 +87,7 @@ class SGD(_Settings):
     _: KW_ONLY
     batch_size: int = 1
     order: str = "shuffle"
+    lr_decay: float = 1.0
     optimizer: str | Callable[..., Any] = "plain"
     scale: str = "half"
     penalty: str = "observation"
@@ -96,6 +98,8 @@ class SGD(_Settings):
         super().__post_init__()
         vars(self)["batch_size"] = count("batch_size", self.batch_size)
         choice("order", self.order, ORDERS)
+        if number("lr_decay", self.lr_decay) > 1:
+            raise ValueError(f"lr_decay is {self.lr_decay}, but it is a factor from 0 to 1.")
 
     def orders(self, train: Ratings, *, rng: Any = 0) -> Iterator[Array]:
         """Each epoch's `order=`, as `fit(train, self, rng=rng)` visits the observations.

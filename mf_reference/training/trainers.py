@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 from importlib.util import find_spec
-from itertools import repeat
+from itertools import count, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -84,6 +84,7 @@ def _vectorised(job: Job, rule: FullBatch | SGD | ALS, rng: np.random.Generator)
         epoch = partial(loss.step, lr)
     else:
         epochs = Epochs(table, ratings, objective, rule.batch_size)
+        rates = _rates(rule)
         schedules: Iterator[Schedule]
         if rule.order == "given":
             schedules = repeat(epochs.schedule(None))
@@ -91,7 +92,7 @@ def _vectorised(job: Job, rule: FullBatch | SGD | ALS, rng: np.random.Generator)
             schedules = map(partial(epochs.schedule, shuffled=True), rule.draw_orders(ratings, rng))
 
         def epoch() -> None:
-            epochs.run(next(schedules), lr)
+            epochs.run(next(schedules), next(rates))
 
     def squares() -> Any:
         return loss.errors.squares(*table.halves(table.X))
@@ -101,6 +102,8 @@ def _vectorised(job: Job, rule: FullBatch | SGD | ALS, rng: np.random.Generator)
 
 
 def _compiled(job: Job, rule: SGD, rng: np.random.Generator) -> Trainer:
+    from concurrent.futures import ThreadPoolExecutor
+
     from ..engines.compiled import CompiledEpochs
 
     in_blocks = rule.order == "blocks" and rule.batch_size == 1 and rule.penalty != "batch"
@@ -110,15 +113,25 @@ def _compiled(job: Job, rule: SGD, rng: np.random.Generator) -> Trainer:
     arrangement = blocks.arrangement if blocks else None
     epochs = CompiledEpochs(job.start, job.ratings, *settings, arrangement)
     epochs.warm_up(ordered=orders is not None)
-    lr = vars(rule)["lr"]
+    rates, pool = _rates(rule), ThreadPoolExecutor(max(job.threads - 1, 1))
+    coming: list[Any] = []
 
     def epoch() -> None:
         if blocks:
-            epochs.run_strata(blocks.strata(rng), lr, job.threads)
+            epochs.run_strata(blocks.strata(rng), next(rates), job.threads, pool)
+        elif orders and job.threads > 1:  # a second thread shuffles for the next epoch meanwhile
+            order = coming.pop() if coming else next(orders)
+            drawing = pool.submit(next, orders)
+            epochs.run(order, next(rates))
+            coming.append(drawing.result())
         else:
-            epochs.run(next(orders) if orders else None, lr)
+            epochs.run(next(orders) if orders else None, next(rates))
 
     return Trainer("numba", epoch, epochs.factors, epochs.squares)
+
+
+def _rates(rule: SGD) -> Iterator[float]:
+    return (vars(rule)["lr"] * rule.lr_decay**epoch for epoch in count())
 
 
 def _worth_compiling(job: Job, rule: SGD) -> bool:

@@ -1,6 +1,6 @@
 """The "numba" engine: the sequential SGD loop, compiled."""
 
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor
 from typing import Any
 
 import numpy as np
@@ -36,8 +36,7 @@ class CompiledEpochs:
         self.m, self.k, self.biased, self.real = len(P), P.shape[1], bool(biases), P.dtype.type
         self.batched = batch_size > 1 or objective.penalty == "batch"
         constants = self._constants(ratings, LINE // P.itemsize)
-        self.pool: ThreadPoolExecutor | None = None  # its threads end when it is collected
-        self.kernels = build(optimizer.function, **constants)
+        self.kernels = build(optimizer.function, self.real, **constants)
 
         self.X = _aligned_zeros((len(P) + len(Q)) * constants["STRIDE"], P.dtype)
         self.rows = self.X.reshape(-1, constants["STRIDE"])
@@ -64,11 +63,10 @@ class CompiledEpochs:
         batches, scratch = (order, ends, gains), np.empty(min(size, self.batch_size), self.real)
         self.kernels.visit_batches(self.X, self.m, self.records, *batches, *self._step(lr), scratch)
 
-    def run_strata(self, strata: Array, lr: float, threads: int) -> None:
+    def run_strata(self, strata: Array, lr: float, threads: int, pool: Executor) -> None:
         """One epoch, a stratum at a time. The spans of a stratum share no row, so threads may."""
         if threads == 1:
             return self._visit(None, strata.reshape(-1, 2), lr)
-        self.pool = pool = self.pool or ThreadPoolExecutor(threads - 1)
         for spans in strata:
             mine, *others = (spans[n::threads].copy() for n in range(threads))
             running = [pool.submit(self._visit, None, share, lr) for share in others]
@@ -82,7 +80,7 @@ class CompiledEpochs:
         try:
             self.run(np.arange(0) if ordered else None, 0.0)
         except NumbaError as error:
-            raise UncompilableError(
+            raise ValueError(
                 f"Numba cannot compile the optimizer {self.optimizer.function.__name__}. Use "
                 "arithmetic and NumPy's elementwise functions only, or pass engine='numpy'."
             ) from error
@@ -140,19 +138,13 @@ class CompiledEpochs:
         records = np.empty(len(ratings), np.dtype(fields, align=True))
         for start in range(0, len(ratings), 2**15):
             place = slice(start, start + 2**15)
-            part, out = (
-                ratings[place if arrangement is None else arrangement[place]],
-                records[place],
-            )
+            part = ratings[place if arrangement is None else arrangement[place]]
+            out = records[place]
             out["user"], out["item"] = part.users, part.items + self.m
             out["value"] = part.values - self.objective.mean
             if part.weights is not None:
                 out["weight"] = part.weights
         return records
-
-
-class UncompilableError(ValueError):
-    """A user's optimizer does something that Numba cannot compile."""
 
 
 def sgd_epoch(problem: Problem, lr: float, order: Array | None, batch_size: int) -> Factors:

@@ -1,6 +1,7 @@
 """Compiling the kernels for one set of constants, with the machine code kept on disk."""
 
 import hashlib
+import inspect
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
@@ -16,15 +17,26 @@ from . import kernels, simd
 _OPTIONS = {"fastmath": {"contract"}, "error_model": "numpy", "nogil": True}
 
 
+def build(optimizer: Any, real: type, **constants: Any) -> Any:
+    """The functions of `kernels` for numbers of type `real`, each compiled at its first call."""
+    optimizer = getattr(optimizer, "py_func", optimizer)
+    if not isinstance(optimizer, FunctionType):
+        raise ValueError(f"Numba needs a plain function for {optimizer}. Pass engine='numpy'.")
+    # Numba freezes the outside values that a function reads, so a change to one is a new kernel.
+    outside = inspect.getclosurevars(optimizer)
+    return _build(optimizer, real, repr((outside.nonlocals, outside.globals)), **constants)
+
+
 @lru_cache(maxsize=256)
-def build(optimizer: Any, **constants: Any) -> Any:
-    """The functions of `kernels`, each compiled at its first call."""
+def _build(optimizer: FunctionType, real: type, outside: str, **constants: Any) -> Any:
     built_in = optimizer in optimizers.BUILT_IN.values()
     sources = [Path(str(module.__file__)).read_bytes() for module in (kernels, simd, optimizers)]
     identity = optimizer.__name__ if built_in else id(optimizer)
-    tag = hashlib.sha256(repr((identity, constants, sources)).encode()).hexdigest()[:16]
+    tag = hashlib.sha256(repr((identity, real, outside, constants, sources)).encode()).hexdigest()[
+        :16
+    ]
 
-    rule = njit(getattr(optimizer, "py_func", optimizer), forceinline=True, **_OPTIONS)
+    rule = njit(_with_literals_as(real, optimizer), forceinline=True, **_OPTIONS)
     namespace = vars(kernels) | constants | {"OPTIMIZER": rule}
     for name, function in vars(kernels).items():
         if getattr(function, "__globals__", None) is vars(kernels):
@@ -32,6 +44,13 @@ def build(optimizer: Any, **constants: Any) -> Any:
             clone.__qualname__ = f"{name}_{tag}"  # which names its symbols and its cache file
             namespace[name] = _jit(clone, built_in)
     return SimpleNamespace(**namespace)
+
+
+def _with_literals_as(real: type, function: FunctionType) -> FunctionType:
+    """NumPy keeps `0.5 * x` in the dtype of x, where Numba would widen it to float64."""
+    code = function.__code__
+    code = code.replace(co_consts=tuple(real(c) if type(c) is float else c for c in code.co_consts))
+    return FunctionType(code, function.__globals__, None, None, function.__closure__)
 
 
 def _jit(function: FunctionType, keep: bool) -> Any:
