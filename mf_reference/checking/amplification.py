@@ -65,7 +65,7 @@ def _leg_errors(
     # A rounded 1 − ηλ errs the same way at every step, so storing x counts in full.
     return tuple(
         precision.error(lr * (pull + objective.l2 * steps * x), k + steps, reach)
-        + 3 * precision.u * steps * x
+        + precision.u * (steps + 1.5 * steps**0.5) * x
         for x, pull, steps in zip(sizes, pulls, per_row(counts, sizes), strict=True)
     )
 
@@ -145,7 +145,7 @@ def _swapped(factors: Factors) -> Factors:
 
 def _disturbed(factors: Factors, errors: Factors, shrink: float, rng: Any) -> Factors:
     pairs = zip(factors, errors, strict=True)
-    return tuple(x + shrink * error * rng.uniform(-1, 1, x.shape) for x, error in pairs)
+    return tuple(x + shrink * error * rng.uniform(-0.6, 0.6, x.shape) for x, error in pairs)
 
 
 def _spread(clean: Factors, twins: list[Factors], shrink: float) -> Factors:

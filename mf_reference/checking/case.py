@@ -107,7 +107,7 @@ class Answer(NamedTuple):
 
 
 def answer(task: Task, case: Case) -> Answer | None:
-    """None if the case cannot judge: rounding or overflow in the dtype could explain anything."""
+    """None if the case cannot judge, since rounding or overflow could explain any result."""
     oracle = getattr(formulas, task.oracle)
     arguments, keywords = oracle_call(task, case)
     with np.errstate(all="ignore"):

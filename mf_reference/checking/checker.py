@@ -10,7 +10,7 @@ from .counterexample import as_code, shrink
 from .report import Mismatch, Report, spelled
 from .state import accumulates, differ
 from .subject import Subject, Trial
-from .suite import answers, own_data, suite
+from .suite import answers, own_data, seed_from, suite
 from .task import Task, as_task, parameters
 
 
@@ -66,7 +66,7 @@ def diagnose(
     task = as_task(oracle, parameters(function), dtype, missing, keywords)
     if data is None and rank is not None:
         raise ValueError("rank= goes with data=. Without data, the check tries many ranks.")
-    seed = int(np.random.default_rng(rng).integers(2**63))
+    seed = seed_from(rng)
 
     def cases(task: Task) -> list[Answer]:
         own = [] if data is None else [own_data(task, data, 8 if rank is None else rank, seed)]
@@ -78,7 +78,7 @@ def diagnose(
     notes = [] if stale else list(_notes(subject, trials))
     failed = [trial for trial in trials if not trial.ok]
     name = f"{task.oracle}({spelled(keywords)})" if keywords else task.oracle
-    facts: Any = subject.name, name, task.dtype, len(trials), len(failed), _covered(task, trials)
+    facts = subject.name, name, task.dtype, len(trials), len(failed), _covered(task, trials)
     if not failed and not stale:
         worst = max((trial.worst for trial in trials if trial.worst), key=lambda one: one.ratio)
         return Report(*facts, worst, [], notes, keywords)
@@ -103,9 +103,9 @@ def _notes(subject: Subject, trials: Sequence[Trial]) -> Iterator[str]:
     if not usable:
         return
     again = subject.trial(Answer(*usable[-1][:3]))
-    if again.actual and not differ(usable[-1], again):
-        if not np.array_equal(flat(again.actual), flat(usable[-1].actual or ())):
-            yield "Repeated calls differ, but only by rounding, as with atomic additions."
+    results = [flat(trial.actual) for trial in (usable[-1], again) if trial.actual]
+    if not np.array_equal(results[0], results[-1]) and not differ(usable[-1], again):
+        yield "Repeated calls differ, but only by rounding, as with atomic additions."
     gappy = next((t for t in usable if 0 < t.case.sizes[3] < np.prod(t.case.sizes[:2])), None)
     if gappy is None or not subject.is_python:
         return
@@ -122,7 +122,7 @@ def _notes(subject: Subject, trials: Sequence[Trial]) -> Iterator[str]:
         for whole in answers(task, [full._replace(values=np.ceil(full.values), fill=0.0)]):
             exact, typed = subject.trial(whole), subject.trial(whole, whole_ratings=True)
             if differ(exact, typed) and not differ(exact, subject.trial(whole)):
-                yield "Ratings of an integer type truncate the result. Convert them to floats first."
+                yield "With ratings of an integer type, the result is truncated. Convert them first."
 
 
 def _covered(task: Task, trials: Sequence[Trial]) -> str:

@@ -152,7 +152,7 @@ def _penalty_counts(task: Task) -> Iterator[Mistake]:
     for text in names | _COUNTS:
         computes = f"The penalty λp is applied {text}{each * text.endswith('once')}."
         keywords = {"penalty": names[text]} if text in names else None
-        yield Mistake("penalty-count", "count", _COUNTS[text], computes, fix, keywords)
+        yield Mistake("penalty-count", "rho", _COUNTS[text], computes, fix, keywords)
     computes = "A row without observations is not penalised: p′ = p."
     yield Mistake("penalty-count", "skips_empty", True, computes, "Set such rows to 0.")
 

@@ -68,7 +68,15 @@ def _simpler(task: Task, case: Case) -> Iterator[Case]:
 
 
 def _numbers(case: Case) -> Any:
-    numbers = (case.values, case.weights, *case.factors, case.lr, case.l2, case.mean, case.fill)
+    numbers: Any = (
+        case.values,
+        case.weights,
+        *case.factors,
+        case.lr,
+        case.l2,
+        case.mean,
+        case.fill,
+    )
     return np.concatenate(numbers, axis=None)
 
 
@@ -113,11 +121,9 @@ def _oracle_arguments(task: Task, case: Case) -> Iterator[str]:
     if task.oracle == "predict":
         yield from [factors, *(["users", "items"] if task.listed else [])]
     elif task.listed:
-        values, weights = (
-            x if "values" in task.takes else f"{y}[users, items]"
-            for x, y in (("values", "R"), ("weights", "weights"))
-        )
-        yield f"mf.Ratings(users, items, {values}, {case.sizes[:2]}{f', {weights}' * task.weighted})"
+        values = "values" if "values" in task.takes else "R[users, items]"
+        weights = ", weights" + "[users, items]" * ("values" not in task.takes)
+        yield f"mf.Ratings(users, items, {values}, {case.sizes[:2]}{weights * task.weighted})"
         yield factors
     else:
         yield from ("R", factors)

@@ -15,7 +15,7 @@ from .subject import Subject, Trial
 from .suite import Recipe, answers, draw, ladder, recipes
 from .tolerance import PARTS, ratios
 
-_BUDGET = 24_000  # steps of the model for one search
+_BUDGET = 36_000  # steps of the model for one search
 _LONGEST = 1100  # observations in a trial that the model replays
 
 _STALE = Finding(
@@ -26,7 +26,7 @@ _STALE = Finding(
 )
 _NAN_CELLS = Finding(
     "mask-ignored",
-    "The NaN in missing cells reaches the result: they are fitted, or masked as 0·NaN, which is NaN.",
+    "The NaN in missing cells reaches the result: they are fitted, or masked as 0·NaN = NaN.",
     "Use E = where(isnan(R), 0, R − PQᵀ), or pass missing=0 if 0 marks the missing cells.",
 )
 
@@ -39,6 +39,7 @@ class Diagnosis:
         self.rng = np.random.default_rng([seed, 1])
         self.findings: list[Finding] = [_STALE] if stale else []
         self.keywords: dict[str, Any] | None = None
+        self.results = tuple(flat(t.actual) for t in trials if t.actual and not t.failure)
         if stale:
             trials = self._run([trial.case for trial in trials])
         with np.errstate(all="ignore"):
@@ -94,11 +95,11 @@ class Diagnosis:
             if precision.bits >= self.task.precision.bits:
                 continue
             guess, replay = self._explain(
-                trials, dtype, _BUDGET // 2 if precision.bits > 16 else _BUDGET // 6
+                trials, dtype, _BUDGET // (2 if precision.bits > 16 else 12)
             )
             if guess is None:
                 continue
-            results = flat(tuple(flat(t.actual) for t in trials if t.actual and not t.failure))
+            results = flat(self.results)
             if np.array_equal(precision.round(results), results) or self._exact(guess, dtype):
                 like = "TF32 or float16" if dtype == "float16" else dtype
                 computes = f"The results have about {precision.bits} good bits, as in {like}, "
@@ -209,7 +210,7 @@ def _findings(guess: Guess) -> list[Finding]:
 
 def _holds_nan(task: Any, case: Case) -> bool:
     m, n, _, N = case.sizes
-    return "R" in task.takes and case.fill != case.fill and N < m * n
+    return "R" in task.takes and np.isnan(case.fill) and m * n > N
 
 
 def _raises(failed: list[Trial], trials: Sequence[Trial], subject: Subject) -> Finding:
@@ -219,6 +220,8 @@ def _raises(failed: list[Trial], trials: Sequence[Trial], subject: Subject) -> F
     fix = "That input is valid, so handle it."
     if all(trial.failure for trial in trials):
         where, fix = "On every input", "P is m×k and Q is n×k, and results have the same shapes."
-        if subject.library == "numpy" and (first.failure or "").startswith("raises"):
+        if not subject.is_python:
+            fix = "The protocol is described in docs/checking.md."
+        elif subject.library == "numpy" and (first.failure or "").startswith("raises"):
             fix += " For tensors, pass arrays='torch' or arrays='jax'."
     return Finding("raises", f"{where} it {(first.failure or '').rstrip('.')}.", fix)

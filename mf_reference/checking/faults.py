@@ -48,7 +48,7 @@ def _masks(task: Task) -> Iterator[Mistake]:
     fix = fix or "Use ~isnan(R), or pass missing=0 if 0 marks the missing cells."
     fix = "Test R != 0." if task.missing == 0 else f"0 is a rating. {fix}"
     tests = {"!=": np.not_equal, ">": np.greater, ">=": np.greater_equal}
-    for sign, inferred, dropped in product(tests, (True, False), (True, False)):
+    for sign, inferred, dropped in product(tests, (False, True), (True, False)):
         lost = {"!=": "ratings of 0", ">": "ratings of 0 or less", ">=": "negative ratings"}[sign]
         computes = f"A rating is used only if r {sign} 0, so {lost} are left out."
         hook = partial(where, tests[sign], inferred, dropped)
@@ -94,7 +94,7 @@ def _penalties(task: Task) -> Iterator[Mistake]:
     computes, fix = "The step is η·e(q − λp).", "Move the bracket: η(e·q − λp)."
     for gain, shared in product(gains, (False, True)):
         yield Mistake(
-            "penalty-times-error", "count", partial(under_error, gain, shared), computes, fix
+            "penalty-times-error", "rho", partial(under_error, gain, shared), computes, fix
         )
 
 
@@ -110,7 +110,7 @@ def _repeats(task: Task) -> Iterator[Mistake]:
 
     fix = "G[rows] += x keeps one x for each row. Use np.add.at, index_add_ or .at[rows].add."
     sides = {"user or item": (0, 1), "user": (0,), "item": (1,)}
-    for noun, penalty_too in product(sides, (True, False)):
+    for noun, penalty_too in product(sides, (False, True)):
         computes = (
             f"Of the observations of one {noun} in a step, only the last adds its e·q or e·p."
         )
@@ -121,7 +121,7 @@ def _repeats(task: Task) -> Iterator[Mistake]:
         "lost-repeats",
         "pairs",
         lambda cells, every: cells.take(last(cells.users * 2**32 + cells.items)),
-        "Of a (user, item) pair that appears twice, only the last is used, as in R[users, items] = r.",
+        "Of a repeated (user, item) pair only the last is used, as after R[users, items] = r.",
         "A repeated pair is two observations. Work on the list, without building a matrix.",
     )
 
@@ -235,6 +235,8 @@ def _tails(task: Task) -> Iterator[Mistake]:
         ("dot", "data"),
         ("data",),
     ]
+    uses: dict[Any, str] = {("dot",): "enter the prediction", ("data",): "get the data term"}
+    uses["data", "penalty"] = "are written"
     fix = "Check the loop's bound, and handle what is left after the last full block."
     for axis, noun, kinds in (
         (3, "observations", rows[:2]),
@@ -243,9 +245,7 @@ def _tails(task: Task) -> Iterator[Mistake]:
         (1, "items", rows),
     ):
         for terms, (text, kept) in product(kinds, rules.items()):
-            use = {"dot": "enter the prediction", "data": "get a gradient"}.get(
-                terms[0], "are used"
-            )
+            use = uses.get(terms[:2], "are used")
             computes = f"Only {text.format('mnkN'[axis])} {noun} {use}."
             value = partial(tail, axis, terms, kept)
             yield Mistake("dropped-tail", "tail", value, computes, fix, per_case=True)

@@ -29,7 +29,7 @@ class Fitter:
         key = tuple(self.replay.key(guess, t) for t in trials)
         if key not in self._known:
             found = self._solve(guess, free, trials)
-            self._known[key] = found and {mistake.field: found[mistake] for mistake in free}
+            self._known[key] = None if found is None else {m.field: found[m] for m in free}
         numbers = self._known[key]
         return None if numbers is None else {m: numbers.get(m.field, 1.0) for m in guess}
 
@@ -61,7 +61,7 @@ class Fitter:
 
         def errors(numbers: Any) -> Any:
             changed = guess | dict(zip(free, numbers.tolist(), strict=True))
-            outputs = [self.replay.output(changed, t) for t in trials]
+            outputs: Any = [self.replay.output(changed, t) for t in trials]
             return (
                 actual * np.nan if any(x is None for x in outputs) else np.hstack(outputs) - actual
             )
@@ -83,10 +83,7 @@ class Fitter:
 def _simpler(c: float) -> Iterator[float]:
     """Numbers near c, shortest first."""
     for most in (1, 2, 4):
-        yield (
-            float(Fraction(c).limit_denominator(most))
-            if c > 1
-            else 1 / float(Fraction(1 / c).limit_denominator(most))
-        )
+        ratio = Fraction(max(c, 1 / c)).limit_denominator(most)
+        yield float(ratio if c > 1 else 1 / ratio)
     for digits in range(1, 16):
         yield float(f"{c:.{digits}g}")

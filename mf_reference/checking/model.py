@@ -24,6 +24,7 @@ class Cells(NamedTuple):
     weights: Array
     predicted: Array  # 0 where the prediction is left out of the error
     counted: Array  # 0 where the cell does not count towards N or the penalty
+    places: Array  # in the list of observations, or in the flattened matrix
 
     def take(self, which: Any) -> "Cells":
         return Cells(*(column[which] for column in self))
@@ -77,7 +78,7 @@ class Rules(NamedTuple):
     """Where a hook is None, nothing is done."""
 
     gain: Callable[[Batch, int], Any]  # 2s, for a side
-    count: Callable[[Batch, int, Array, Array], Array]  # ρ, from a side's visits and errors
+    rho: Callable[[Batch, int, Array, Array], Array]  # ρ, from a side's visits and errors
     phases: tuple[tuple[tuple[int, ...], bool], ...]  # parts that move together; with new errors?
     order: Any
     mask: Callable[[Cells, Cells], Cells] | None = None  # from the observed cells and from all
@@ -105,11 +106,10 @@ def run(task: Task, case: Case, rules: Rules) -> Result:
     epoch = Batch(_seen(task, case, rules), None, case)
     cells, parts = epoch.cells, range(len(X))
     if task.oracle in ("predict", "residual"):
-        errors = rules.signs[0] * _errors(X, epoch, rules)[0]
-        errors = -errors if task.oracle == "predict" else errors
-        laid_out = np.zeros(case.sizes[:2])
-        laid_out[cells.users, cells.items] = errors
-        return (errors if task.listed else laid_out,)
+        sign = rules.signs[0] * (-1 if task.oracle == "predict" else 1)
+        laid_out = np.zeros(case.sizes[3] if task.listed else case.sizes[:2])
+        laid_out.flat[cells.places] = sign * _errors(X, epoch, rules)[0]
+        return (laid_out,)
     if task.oracle == "loss":
         pulls, _, squares = _errors(X, epoch, rules)
         penalty = sum(_penalty(part, X, epoch, rules, pulls)[0].sum() for part in parts)
@@ -127,24 +127,29 @@ def run(task: Task, case: Case, rules: Rules) -> Result:
 
 
 def _seen(task: Task, case: Case, rules: Rules) -> Cells:
-    ones = np.ones(len(case.users))
-    cells = every = Cells(case.users, case.items, case.values, case.weights, ones, ones)
+    m, n, _, N = case.sizes
+    places = np.arange(N) if task.listed else case.users * n + case.items
+    cells = every = Cells(*case[1:5], np.ones(N), np.ones(N), places)
     if not task.listed and (rules.mask or rules.zeros or task.oracle == "predict"):
-        M = case.matrix(1.0, 0.0).ravel()
-        R, W = (
-            case.matrix(case.values, case.fill),
-            case.matrix(case.weights, weight_under_mask(task)),
-        )
-        every = Cells(*np.divmod(np.arange(M.size), case.sizes[1]), R.ravel(), W.ravel(), M, M)
-    if task.oracle == "predict":
-        zeros = np.zeros(len(every.users))
-        cells = Cells(every.users, every.items, zeros, zeros + 1, zeros + 1, zeros + 1)
-    for hook in (rules.mask, rules.zeros, rules.pairs, rules.weights):
+        grids = (case.values, case.fill), (case.weights, weight_under_mask(task)), (1.0, 0.0)
+        R, W, M = (case.matrix(*grid).ravel() for grid in grids)
+        every = Cells(*np.divmod(np.arange(m * n), n), R, W, M, M, np.arange(m * n))
+    if task.oracle == "predict":  # the negated error of a rating of 0
+        ones = np.ones(len(every.users))
+        cells = every = every._replace(values=ones * 0, predicted=ones)
+    for hook in (rules.mask, rules.pairs):
         cells = hook(cells, every) if hook else cells
+    cells, every = (_visited(some, rules, N) for some in (cells, every))
+    for hook in (rules.zeros, rules.weights):
+        cells = hook(cells, every) if hook else cells
+    return cells
+
+
+def _visited(cells: Cells, rules: Rules, N: int) -> Cells:
     if rules.order is not None:
         cells = cells.take(visiting_order(rules.order, cells))
     if (tail := rules.tail) and tail.axis != 2:
-        ends = np.arange(len(cells.users)) - len(cells.users) + case.sizes[3]
+        ends = np.arange(len(cells.users)) - len(cells.users) + N
         kept = (ends if tail.axis == 3 else cells[tail.axis]) < tail.kept
         if "errors" in tail.terms:
             cells = cells._replace(weights=cells.weights * kept)
@@ -198,7 +203,7 @@ def _penalty(
     part: int, X: list[Array], batch: Batch, rules: Rules, errors: Array, visits: Any = 1
 ) -> list[Array]:
     """The penalty's terms and gradient, λ included."""
-    rho = rules.count(batch, part % 2, batch.cells.counted * visits, errors)[:, None]
+    rho = rules.rho(batch, part % 2, batch.cells.counted * visits, errors)[:, None]
     l2 = _l2(part, batch, rules) / (batch.case.lr if rules.outside_lr else 1)
     return [_cut(l2 * x, part, rules.tail, "penalty") for x in rules.norm(part, X, rho, batch)]
 
@@ -223,7 +228,7 @@ def _solved(side: int, X: list[Array], batch: Batch, rules: Rules) -> tuple[Arra
     Y = np.column_stack([X[1 - side], np.ones((len(X[1 - side]), biased))])[cells[1 - side]]
     r = cells.values - batch.case.mean - (X[3 - side][cells[1 - side], 0] if biased else 0)
     w, old = cells.weights * rules.gain(batch, side), np.hstack(X[side::2])
-    rho = rules.count(batch, side, cells.counted, cells.weights)
+    rho = rules.rho(batch, side, cells.counted, cells.weights)
     l2 = np.repeat([_l2(side, batch, rules), _l2(side + 2, batch, rules)], [k, biased])
     new = np.zeros(old.shape) if not rules.skips_empty else old.copy()
     for row in np.unique(cells[side]):

@@ -50,7 +50,7 @@ class Replay:
         """The model's result as one vector, or None if such code cannot run on this case."""
         key = *self.key(guess, t), order
         if key not in self._outputs:
-            changes = {field: x if c == 1 else partial(_times, c, x) for field, x, c in key[1]}
+            changes: Any = {field: x if c == 1 else partial(_times, c, x) for field, x, c in key[1]}
             if changes.get("order") is ANY_ORDER:
                 changes["order"] = order and partial(_arranged, order)
             self._spend(t, "mask" in changes)
@@ -71,7 +71,8 @@ class Replay:
         case = self.trials[t].case
         m, n, k, N = case.sizes
         steps = {"sgd_epoch": (m * n if every_cell else N) // case.batch_size, "als_sweep": m + n}
-        self.budget -= 2 + steps.get(self.task.oracle, 0) + N * (N + k) // 5000
+        work = 2 + steps.get(self.task.oracle, 1) + N * (100 + k) // 4000
+        self.budget -= work * (1.5 if self.task.biased else 1)
         if self.budget < 0:
             raise OutOfSteps
 

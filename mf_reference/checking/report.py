@@ -1,12 +1,18 @@
 """The outcome of a check, as text and as JSON."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from .tolerance import Worst
 
 JSON_VERSION = 1
+
+
+def spelled(keywords: dict[str, Any]) -> str:
+    """Keywords as they are written in a call."""
+    return ", ".join(f"{key}={value!r}" for key, value in keywords.items())
 
 
 class Finding(NamedTuple):
@@ -49,7 +55,11 @@ class Report:
         return self.ok
 
     def __repr__(self) -> str:
-        blocks = self._passed() if self.ok else self._failed()
+        return self.text()
+
+    def text(self, spell: Callable[[dict[str, Any]], str] = spelled) -> str:
+        """The report for a reader. `spell` writes out keywords."""
+        blocks = self._passed() if self.ok else self._failed(spell)
         return "\n\n".join([*blocks, *(_wrapped(f"Note: {note}") for note in self.notes)])
 
     def to_dict(self) -> dict[str, Any]:
@@ -74,14 +84,14 @@ class Report:
         margin = f"The worst error is {ratio:.0%} of what rounding explains."
         return [f"{verdict} in {self.dtype}.\n{_wrapped(f'{margin} Covered: {self.covered}.')}"]
 
-    def _failed(self) -> list[str]:
+    def _failed(self, spell: Callable[[dict[str, Any]], str]) -> list[str]:
         count = f"{self.failed} of {self.cases} inputs"
         blocks = [f"FAIL: {self.subject} differs from {self.oracle} on {count} in {self.dtype}."]
         for code, computes, fix, keywords in self.findings:
-            fix += f" If it is intended, pass {spelled(keywords)}." if keywords else ""
+            fix += f" If it is intended, pass {spell(keywords)}." if keywords else ""
             blocks.append(f"{code}\n{_wrapped(computes, '  ')}\n{_wrapped(f'Fix: {fix}', '  ')}")
         if self.matches is not None:
-            blocks.append(f"It passes with {spelled(self.matches) or 'no keywords'}.")
+            blocks.append(f"It passes with {spell(self.matches) or 'no keywords'}.")
         if self.counterexample:
             lines = ["Smallest failing input:", *self.counterexample.splitlines()]
             blocks.append("\n  ".join(lines))
@@ -100,11 +110,6 @@ class Mismatch(AssertionError):
     def __init__(self, report: Report) -> None:
         super().__init__(report)
         self.report = report
-
-
-def spelled(keywords: dict[str, Any]) -> str:
-    """Keywords as they are written in a call."""
-    return ", ".join(f"{key}={value!r}" for key, value in keywords.items())
 
 
 def _wrapped(text: str, indent: str = "") -> str:

@@ -68,16 +68,16 @@ class Search:
                     yield new
 
     def _moves(self, guess: Guess, t: int) -> Iterator[Mistake]:
-        """The distinct changes that show on trial t, but not on the small trials before it."""
+        """The distinct changes that show on trial t, but not on the trials before it."""
         replay = self.replay
         earlier = [s for s in range(t) if replay.trials[s].case.sizes[3] <= _SMALL]
         before, seen = replay.output(guess, t), set()
         for mistake in self.catalogue:
-            new: Guess | None = _changed(guess, [mistake])
-            if replay.key(new, t) == replay.key(guess, t):
+            changed = _changed(guess, [mistake])
+            if replay.key(changed, t) == replay.key(guess, t):
                 continue
-            if mistake.fitted or replay.first_miss(new, earlier) is not None:
-                new = self.fitter.fit(new, t)
+            suits = not mistake.fitted and replay.first_miss(changed, earlier) is None
+            new = changed if suits else self.fitter.fit(changed, t)
             if new is None or replay.first_miss(new, earlier) is not None:
                 continue
             after = replay.output(new, t)
@@ -87,7 +87,7 @@ class Search:
                 continue
             elif mistake.fitted or before is None or not np.allclose(after, before, 1e-13, 0):
                 mark = mistake.field, mistake.fitted, mistake.code, after.astype("f").tobytes()
-                if mark not in seen:
+                if mark not in seen and replay.first_miss(new, range(t)) is None:
                     seen.add(mark)
                     yield mistake
 

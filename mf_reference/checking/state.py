@@ -21,7 +21,8 @@ def accumulates(subject: Subject, known: Answer) -> bool:
         results = [(trial.actual or ())[part] for trial in trials]
         steps = np.array([after - before for before, after in pairwise(results)])
         room = 2 * allowed + 4 * subject.task.precision.u * largest(tuple(results))
-        if (np.abs(steps - steps[0]) <= 2 * room).all() and (np.abs(steps) > room).all(0).any():
+        equal = np.abs(steps - steps[0]) <= 2 * room + 1e-4 * largest((steps,))
+        if equal.all() and (np.abs(steps) > 2 * room).all(0).any():
             return True
     return False
 

@@ -3,6 +3,7 @@
 import traceback
 from collections.abc import Callable
 from contextlib import nullcontext
+from functools import partial
 from inspect import signature
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -45,7 +46,8 @@ class Subject:
         self.library, self.device = choice("arrays", library, LIBRARIES), device
         self.name = getattr(function, "__name__", type(function).__name__)
         self.is_python = not getattr(function, "is_program", False)
-        self.convert, self.context = _converter(library, task.dtype, device)
+        dtype = task.dtype if self.is_python else "float64"  # which holds the others exactly
+        self.convert, self.context = _converter(library, dtype, device)
         asked = signature(function).parameters.values()
         self.positional = [one for one in asked if one.kind is one.POSITIONAL_ONLY]
 
@@ -97,8 +99,8 @@ def _converter(library: str, dtype: str, device: Any) -> tuple[Callable[[Array],
     if library == "numpy":
         return cast, nullcontext
     jax = require("jax", "arrays='jax'")
-    wide = getattr(jax, "enable_x64", None) or require("jax.experimental", "JAX").enable_x64
-    return lambda x: jax.device_put(cast(x)), wide if dtype == "float64" else nullcontext
+    wide = (jax if hasattr(jax, "enable_x64") else require("jax.experimental", "JAX")).enable_x64
+    return lambda x: jax.device_put(cast(x)), partial(wide, dtype == "float64")
 
 
 def _as_result(result: Any, expected: Result) -> Result:

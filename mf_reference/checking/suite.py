@@ -73,7 +73,9 @@ def recipes(task: Task) -> Iterator[Recipe]:
     odd = (-1.0, 1.0, 0.0, -0.5) if task.missing is None else (-1.0, 1.0, -0.5)
     yield Recipe("small ratings", 4, 5, 3, 12, odd=odd, scale=1e-3)
     if task.lr is None or task.lr == 0:
-        yield Recipe("large ratings", 5, 4, 3, 12, odd=odd, scale=4 if _is_half(task) else 1e3)
+        yield Recipe(
+            "large ratings", 5, 4, 3, 12, odd=odd, scale=4 if task.dtype == "float16" else 1e3
+        )
     if task.oracle == "als_sweep" and task.l2 == 0:  # few other cases have a unique answer
         yield from (Recipe("more ratings than factors", 9, 8, k, 66, odd=odd) for k in (1, 2, 3))
     for turn, (size, k) in enumerate(zip(SIZES, reversed(SIZES), strict=True)):
@@ -84,12 +86,19 @@ def recipes(task: Task) -> Iterator[Recipe]:
         yield Recipe("three batches", side, side + 1, 3, 2 * size + 3, odd=odd)
 
 
+def seed_from(rng: Any) -> int:
+    """A number that stands for `rng`, so that checks with the same one can share their cases."""
+    return int(np.random.default_rng(rng).integers(2**63))
+
+
 @lru_cache(maxsize=8)
 def suite(task: Task, seed: int) -> tuple[Answer, ...]:
     """The cases of a check, with their answers."""
     rng = np.random.default_rng(seed)
-    found = answers(task, [draw(task, recipe, rng) for recipe in recipes(task)])
-    if not any(is_sharp(task, known) for known in found):
+    cases = [draw(task, recipe, rng) for recipe in recipes(task)]
+    found = answers(task, cases)
+    posed = sum(_is_well_posed(task, case) for case in cases)
+    if 3 * sum(is_sharp(task, known) for known in found) < posed:
         raise ValueError(
             f"With these settings, rounding in {task.dtype} could hide the whole step, so nothing "
             "can be checked. Let the function take lr and l2, and leave them to the check."
@@ -179,6 +188,8 @@ def _complete(
     lr, l2, mean = rng.uniform((0.2, 0.5, 0.3), (0.35, 0.9, 0.7)) * (1 / scale, scale, scale)
     lr /= gain * max(busiest / 1.5, 1) * max(weights.max(initial=0) / 1.6, 1)
     l2 *= gain * (recipe.penalised or task.oracle == "als_sweep")
+    if task.oracle == "als_sweep" and task.precision.bits < 16:  # keep the systems well conditioned
+        l2 *= 4 * busiest**0.5
     if task.penalty == "batch":
         l2 *= min(1, 2 * busiest * batch_size / max(N, 1))
     fill = -1.75 * scale * recipe.junk if N % 2 == 0 else 1.75 * scale * recipe.junk
@@ -189,10 +200,6 @@ def _complete(
     )
     case = Case(recipe.name, users, items, values, weights, factors, lr, l2, mean, batch_size, fill)
     return case if task.dtype == "float64" else case.rounded(task.precision.round, task)
-
-
-def _is_half(task: Task) -> bool:
-    return task.precision.largest < 1e6
 
 
 def _is_well_posed(task: Task, case: Case) -> bool:
