@@ -101,7 +101,8 @@ def surprise(args: Namespace) -> Iterator[Row]:
 def libmf(args: Namespace) -> Iterator[Row]:
     """Whole calls that come within 1% of the test RMSE of LIBMF's default 20 epochs, in seconds.
 
-    Neither side has biases, both have the same penalty, and each gets the best of three rates.
+    Neither side has biases, both have the same penalty, and each gets the best of three starting
+    rates. LIBMF lowers its rates as it goes, so `mf.SGD` has `lr_decay`.
     """
     for name in args.data:
         ratings = load(name, args)
@@ -112,7 +113,7 @@ def libmf(args: Namespace) -> Iterator[Row]:
         for k, threads in ((k, threads) for k in args.ranks for threads in (1, 2)):
             theirs = [contenders.libmf(train, k, threads, eta) for eta in (0.1, 0.05, 0.2)]
             options = {"engine": "numba", "dtype": "float32", "biases": False, "threads": threads}
-            rules = (mf.SGD(lr, L2, order="blocks") for lr in (LR / 2, LR, 2 * LR))
+            rules = (mf.SGD(lr, L2, order="blocks", lr_decay=0.75) for lr in (0.08, 0.04, 0.12))
             ours = [contenders.ours(train, k, rule, **options) for rule in rules]
             ours[0](1)
             target = 1.01 * _rmse(theirs[0](20), train, test)
