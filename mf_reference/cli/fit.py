@@ -60,7 +60,7 @@ def run(args: argparse.Namespace) -> int:
         rank = model.factors[0].shape[1]
         print_text(f"{args.file or SYNTHETIC}: {model.rule} at rank {rank}, on {model.engine}.")
         _print_history(model.history, model.epoch)
-        _conclude(model, args.save)
+        _conclude(model, args)
     return 130 if model.stopped == "interrupted" else 0
 
 
@@ -78,7 +78,7 @@ def _print_history(history: list[Epoch], kept: int) -> None:
     print()
 
 
-def _conclude(model: Run, saved: str | None) -> None:
+def _conclude(model: Run, args: argparse.Namespace) -> None:
     if model.epoch < len(model.history):
         print_text(f"The model is that of epoch {model.epoch}, the best on the validation ratings.")
     if score := model.test:
@@ -86,8 +86,10 @@ def _conclude(model: Run, saved: str | None) -> None:
             f"Test RMSE {score.rmse:.4f} on {score.ratings:,} ratings, of which "
             f"{score.unseen_users:,} have an unseen user and {score.unseen_items:,} an unseen item."
         )
-    if saved is not None:
-        print_text(f"Saved to {saved}")
+    if args.save is not None:
+        partial = model.test and not isinstance(args.test, str)
+        hint = " To train on the test share too, pass --test 0." if partial else ""
+        print_text(f"Saved to {args.save}.{hint}")
 
 
 def _as_json(model: Run) -> dict[str, Any]:

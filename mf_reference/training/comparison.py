@@ -171,8 +171,8 @@ class Comparison:
         text += f"Mean ± standard deviation of {seeds} seeds. " if seeds > 1 else "One seed. "
         if sizes["validation"]:
             text += (
-                f"* Tuned on {sizes['validation']:,} validation ratings, in at most "
-                f"{self.settings['trials']} trials a rule. "
+                f"Starred values were tuned on {sizes['validation']:,} validation ratings, in at "
+                f"most {self.settings['trials']} trials a rule. "
             )
         text += "lr and l2 apply to the ratings divided by unit. "
         if not self.same_loss:

@@ -38,7 +38,7 @@ def save(figure: Any, path: str | os.PathLike[str]) -> None:
 
 
 def draw(comparison: Comparison) -> Any:
-    """Each rule's mean over the seeds as a line, and their range as a band."""
+    """Each rule's mean over the seeds as a line, at the median time, and their range as a band."""
     figure = require("matplotlib.figure", "A plot").Figure((7, 5.2), layout="constrained")
     grid = figure.subplots(2, 2, sharex="col", sharey="row")
     lows: tuple[list[Array], list[Array]] = [], []
@@ -51,7 +51,7 @@ def draw(comparison: Comparison) -> Any:
             continue
         loss = _series(result, "loss") if comparison.same_loss else _series(result, "train_rmse")
         rows = loss if comparison.same_loss else loss**2, _series(result, "test_rmse")
-        columns = _series(result, "epoch")[0], _series(result, "seconds").mean(0)
+        columns = _series(result, "epoch")[0], np.median(_series(result, "seconds"), 0)
         marked = np.linspace(0, result.epochs - 1, 5).round().astype(int).tolist()
         for axes_row, values, seen in zip(grid, rows, lows, strict=True):
             seen.append(values.mean(0))
