@@ -83,7 +83,8 @@ class Optimizer(NamedTuple):
         parameters = list(inspect.signature(optimizer).parameters.values())
         required = [p.name for p in parameters if p.default is p.empty]
         bound = isinstance(optimizer, partial) and len(optimizer.args)
-        if len(required) < 3 or "t" in required[4:] or bound:
+        by_position = all("POSITIONAL_O" in p.kind.name for p in parameters if p.name in required)
+        if len(required) < 3 or "t" in required[4:] or bound or not by_position:
             raise ValueError(
                 f"optimizer takes ({', '.join(required)}), but it must take x, g and lr, then t if "
                 "it counts steps, then its state, and then settings with defaults, set by keyword."

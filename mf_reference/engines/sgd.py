@@ -74,7 +74,7 @@ class Epochs:
         steps = phases(objective.update) if X.shape[1] else []
         usual = objective.update == "simultaneous" and objective.penalty == "observation"
         alone = usual and self.linear and self.in_waves and arrays.device is None
-        mix = arrays.floats(np.eye(2) * (1 - decay))
+        mix = np.eye(2, dtype=arrays.dtype) * (1 - decay)
         for rows, values, gain in self._groups(schedule, rate):
             if alone and len(values) == 1:
                 self._step_alone(mix, rows.item(0), rows.item(1), values.item(), gain)

@@ -57,7 +57,12 @@ class Table:
         """Let the optimizer move every row of those sides. G is laid out as the table is."""
         rows = self.span(sides)
         x, *state = (array[rows] for array in (self.X, *self.state))
-        for old, new in zip((x, *state), self.optimizer(x, G[rows], lr, state), strict=True):
+        olds = x, *state
+        news = [  # an argument that comes back as other state is copied before it is overwritten
+            new + 0 if any(new is old for old in olds[:n]) else new
+            for n, new in enumerate(self.optimizer(x, G[rows], lr, state))
+        ]
+        for old, new in zip(olds, news, strict=True):
             old[...] = new
         if self.biased:
             self.pin(self.halves(self.X)[sides], sides, 1)

@@ -26,14 +26,26 @@ _ADAPTIVE_LR: dict[Any, tuple[float, float]] = {
 }
 
 
+def counted(train: Ratings) -> Ratings:
+    """The ratings less those of weight 0, which may hold anything."""
+    weights = train.weights
+    if weights is None or weights.all():
+        return train
+    return train.plan("counted", None, lambda: train[weights > 0])
+
+
 def spread(train: Ratings, mean: float) -> float:
     """The ratings' root mean square about `mean`, or 1 if they all equal it."""
+    train = counted(train)
 
     def measure() -> float:
         parts = np.array_split(train.values, len(train) // 2**16 + 1)
         return (sum(np.square(part - mean).sum() for part in parts) / len(train)) ** 0.5
 
-    value = train.plan("spread", mean, measure)
+    with np.errstate(over="ignore"):
+        value = train.plan("spread", mean, measure)
+    if not np.isfinite(value):
+        raise ValueError("The ratings are so large that their squares overflow. Rescale them.")
     return float(value) if value > 1e-12 * abs(mean) else 1.0
 
 
@@ -52,7 +64,8 @@ def resolve(rule: Rule, train: Ratings, mean: float) -> Rule:
     settings = {"unit": unit}
     if rule.l2 is None and (not isinstance(rule, Function) or rule.takes("l2")):
         # Without biases, shrinking pulls toward a rating of 0 and not toward the mean: do less.
-        centred = min(spread(train, float(train.values.mean())) / sigma, 1) if mean == 0 else 1
+        about = mean or float(counted(train).values.mean())
+        centred = min(spread(train, about) / sigma, 1)
         settings["l2"] = _rounded(_l2(rule, train) * centred**2 * sigma / unit)
     if given.get("lr", 0) is None and (not isinstance(rule, Function) or rule.takes("lr")):
         settings["lr"] = _rounded(_lr(rule, train, sigma / unit))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from copy import deepcopy
 from dataclasses import replace
 from time import perf_counter
@@ -17,13 +18,14 @@ from ..objective import Factors
 from ..optimizers import Optimizer
 from ..validation import choice, count, number
 from . import defaults
-from .loop import Diverged, Watch, rescaled, train_epochs
+from .loop import Diverged, Watch, rescaled, train_epochs, within
 from .rules import ALS, Rule, as_rule, streams
 from .run import Run, require_ratings
 from .trainers import ENGINES, Job
 
 _START_SPREAD = 0.1  # of the starting factors, for ratings whose spread is 1
 _RETRIES = 24  # each at a third of the rate before
+_BOLDEST = 30  # the first retry is at most this many times the default rate
 
 
 def fit(
@@ -55,7 +57,8 @@ def fit(
     validation  ratings, or a share of `train` to hold out. Training stops after `patience`
                 evaluations without a better RMSE on them, and the best epoch's model is returned.
     biases      whether to fit biases around the training mean: yes, unless `init` has none.
-    init        factors to start from, or an earlier `Run`, which is matched by id.
+    init        factors to start from, or an earlier `Run`, which is matched by id and keeps
+                its mean. Read `train` with `like=` to keep the users and items that it lacks.
     engine      "numpy", "numba", "torch", or "auto": Numba where it is installed and pays off, and
                 torch for a `device` other than the CPU.
     threads     for SGD on Numba, to share blocks or shuffle ahead: all cores. It changes no result.
@@ -108,22 +111,24 @@ def fit(
         calmer = _calmer(job, model, watch, order_rng) if retry else None
         if calmer and vars(asked)["lr"] is None:
             return calmer
+        if calmer and calmer.stopped == "interrupted":
+            calmer = None  # its rate is unproven
         raise Diverged(rule, error.epoch, calmer.rule.lr if calmer else None) from None
 
 
 def _calmer(job: Job, model: Run, watch: Watch, rng: np.random.Generator) -> Run | None:
     """The same run at the first lower rate that ends better than it starts."""
     rule: Any = job.rule
-    for _ in range(_RETRIES if getattr(rule, "lr", None) else 0):
-        rule = replace(rule, lr=float(f"{rule.lr / 3:.1g}"))
-        slower = job._replace(rule=rule)
-        try:
-            run = train_epochs(slower, model, watch._replace(must_improve=True), deepcopy(rng))
-        except Diverged:
-            continue
-        if run.stopped == "interrupted":
-            raise KeyboardInterrupt
-        return run
+    if not getattr(rule, "lr", None):
+        return None
+    usual = vars(defaults.resolve(replace(rule, lr=None, unit=1), job.ratings, 0.0))["lr"]
+    for _ in range(_RETRIES):
+        rule = replace(rule, lr=float(f"{min(rule.lr / 3, _BOLDEST * usual):.1g}"))
+        with suppress(Diverged):
+            run = train_epochs(job._replace(rule=rule), model, watch, deepcopy(rng))
+            ends = run.history[run.epoch - 1], run.history[-1]  # the model's epoch, and the last
+            if run.stopped == "interrupted" or all(within(1, job, e.train_rmse or 0) for e in ends):
+                return run
     return None
 
 
@@ -145,16 +150,21 @@ def _untrained(
     k = given[0].shape[1] if given else defaults.RANK if rank is None else count("rank", rank, 0)
     if biases is None:
         biases = not given or len(given) == 4
-    elif given and len(given) == 4 and not biases:
+    elif biases not in (True, False):
+        raise ValueError(f"biases is {biases!r}, but it must be True or False.")
+    elif len(given) == 4 and not biases:
         raise ValueError("biases is False, but init has biases. Pass just (P, Q) as init.")
+    elif len(given) == 2 and biases and isinstance(init, Run):
+        raise ValueError("biases is True, but init was trained without biases. Leave biases out.")
     slots = Optimizer.of(vars(rule).get("optimizer", "plain")).slots
+    copies = (6 + slots) * dtype.itemsize + 16  # scoring holds two more, in float64
     require_memory(
-        (sum(train.shape) * (k + 2) * (6 + slots) + 3 * k * k * (type(rule) is ALS))
-        * dtype.itemsize,
+        sum(train.shape) * (k + 2) * copies + 3 * k * k * dtype.itemsize * (type(rule) is ALS),
         f"A model of rank {k:,} for {train.shape[0]:,} users and {train.shape[1]:,} items",
         "Lower the rank or, if these are ids and not indices, number them with Ratings.from_frame.",
     )
 
+    train = defaults.counted(train)
     train_mean = float(np.average(train.values, weights=train.weights))
     mean = train_mean if biases else 0.0
     scale = _START_SPREAD * defaults.spread(train, mean) ** 0.5
@@ -172,14 +182,16 @@ def _untrained(
 
 
 def _continued(earlier: Run, model: Run, train: Ratings) -> Run:
-    """`model` with the rows that an earlier run has learnt."""
+    """`model` with the rows that an earlier run has learnt, and with its mean."""
     for side in (0, 1):
-        places = earlier.places(side, train)
-        known = (places >= 0) & earlier.seen[side][places]
+        rows = earlier.rows(side, train, np.arange(train.shape[side]))
+        known = earlier.knows(side, rows)
         for part, learnt in zip(model.factors[side::2], earlier.factors[side::2], strict=False):
-            part[known] = learnt[places[known]]
+            part[known] = learnt[rows[known]]
         model.seen[side][known] = True
-    return model
+    limits = model.bounds + earlier.bounds
+    bounds = min(limits), max(limits)
+    return replace(model, mean=earlier.mean, train_mean=earlier.train_mean, bounds=bounds)
 
 
 def _in_units(train: Ratings, mean: float, unit: float) -> Ratings:

@@ -24,25 +24,31 @@ _NAMES = ("R", "M", "factors", *_FACTORS, *_COLUMNS, "weights", "mean", "lr", "l
 class FunctionEpochs:
     """One call an epoch, in the oracle's style, f(R, factors, …), or in the checker's.
 
+    `factors` has four parts unless `fit` gets biases=False.
     With `factors`, R is the `Ratings`. Otherwise it is a dense matrix, with NaN in missing cells
     unless the function takes M. `users`, `items` and `values` come freshly shuffled.
     """
 
     def __init__(self, rule: Function, ratings: Ratings, start: Factors, rng: np.random.Generator):
         self.rule, self.ratings, self.factors, self.rng, self.epoch = rule, ratings, start, rng, 0
-        parameters = inspect.signature(rule.function).parameters
+        declared = inspect.signature(rule.function).parameters.values()
+        parameters = {p.name: p for p in declared if "VAR" not in p.kind.name}
         self.wanted = wanted = [name for name in parameters if name in _NAMES]
-        for name, parameter in parameters.items():
-            optional = parameter.default is not parameter.empty or "VAR" in parameter.kind.name
-            if name not in _NAMES and not optional:
+        self.required = [name for name, p in parameters.items() if p.default is p.empty]
+        for name in self.required:
+            if name not in _NAMES or parameters[name].kind.name == "POSITIONAL_ONLY":
                 raise ValueError(
-                    f"{rule} needs {name!r}, but a rule's parameters are chosen from "
-                    f"{', '.join(_NAMES)}. Bind the others with functools.partial."
+                    f"{rule} needs {name!r}, but a rule's arguments are passed by name, and chosen "
+                    f"from {', '.join(_NAMES)}. Bind the others with functools.partial."
                 )
-        self.whole = "factors" in wanted
+        self.whole, self.listed = "factors" in wanted, not set(_COLUMNS).isdisjoint(wanted)
         if not self.whole and not {"P", "Q"} <= set(wanted):
             raise ValueError(f"{rule} must take `factors`, or P and Q, and return them updated.")
-        if ratings.weights is not None and "weights" not in wanted and not self.whole:
+        if (
+            ratings.weights is not None
+            and "weights" not in wanted
+            and (self.listed or not self.whole)
+        ):
             raise ValueError(f"The ratings have weights, but {rule} takes no `weights`.")
 
     def run(self) -> None:
@@ -51,8 +57,11 @@ class FunctionEpochs:
         given = self._data() | dict(zip(_FACTORS, own, strict=False))
         given |= {"factors": tuple(own), "mean": 0.0, "lr": self.rule.lr, "l2": self.rule.l2}
         given |= {"epoch": self.epoch, "rng": self.rng}
-        for name, part in zip(_FACTORS[len(own) :], own, strict=False):  # biases that are not kept
-            given[name] = np.zeros(len(part), part.dtype)
+        if lacking := [name for name in self.required if name not in given]:
+            raise ValueError(
+                f"{self.rule} needs {lacking[0]!r}, but the biases come with biases=True, M with a "
+                "dense R, and weights with a dense R or with values."
+            )
         result = self.rule.function(**{name: given[name] for name in self.wanted if name in given})
         if result is not None:
             if not isinstance(result, tuple | list) or len(result) not in (2, 4):
@@ -72,7 +81,7 @@ class FunctionEpochs:
     def _data(self) -> dict[str, Any]:
         ratings, dtype = self.ratings, self.factors[0].dtype
         data: dict[str, Any] = {"R": ratings}
-        if "values" in self.wanted or "users" in self.wanted:
+        if self.listed:
             visits = ratings[shuffled(len(ratings), self.rng)]
             weights = np.ones(len(visits)) if visits.weights is None else visits.weights
             data |= {"users": visits.users.astype(np.intp), "items": visits.items.astype(np.intp)}

@@ -23,7 +23,7 @@ from .defaults import spread
 from .run import Epoch, Run
 from .trainers import Job, trainer
 
-_BLOWN_UP = 100  # squared errors this many times those of the start, and of a model of zeros
+_BLOWN_UP = 10  # errors this many times those of the start, and of a model of zeros
 
 
 class Diverged(ArithmeticError):
@@ -47,7 +47,6 @@ class Watch(NamedTuple):
     every: int
     progress: bool | None
     began: float
-    must_improve: bool = False
 
 
 class _Reached(NamedTuple):
@@ -65,6 +64,13 @@ def train_epochs(job: Job, model: Run, watch: Watch, rng: np.random.Generator) -
     model = replace(model, setup_seconds=perf_counter() - watch.began)
     history: list[Epoch] = []
     reached, seconds, stopped = _Reached(0, 0, job.start), 0.0, "finished"
+
+    def result(stopped: str) -> Run:
+        run = _with_factors(model, job, reached.factors) if reached.best else model
+        test = None if watch.test is None else run.score(watch.test)
+        finished = history[: reached.epochs]
+        return replace(run, history=finished, epoch=reached.best, stopped=stopped, test=test)
+
     try:
         with _bar(str(job.rule), job.epochs, watch.progress) as show, np.errstate(all="ignore"):
             for epoch in range(1, job.epochs + 1):
@@ -86,15 +92,20 @@ def train_epochs(job: Job, model: Run, watch: Watch, rng: np.random.Generator) -
                 if reached.best and epoch - reached.best >= watch.patience * max(watch.every, 1):
                     stopped = "early" if epoch < job.epochs else stopped
                     break
+        return result(stopped)
     except KeyboardInterrupt:
         if not reached.epochs:
             raise
-        stopped = "interrupted"
         warnings.warn(f"Interrupted. The run has {reached.epochs} finished epochs.", stacklevel=3)
-    model = _with_factors(model, job, reached.factors) if reached.best else model
-    test = watch.test and model.score(watch.test)
-    history = history[: reached.epochs]
-    return replace(model, history=history, epoch=reached.best, stopped=stopped, test=test or None)
+        return result("interrupted")
+
+
+def within(times: float, job: Job, rmse: float) -> bool:
+    """Whether a training RMSE is at most so many times the start's, or that of a model of zeros."""
+    ratings, bound = job.ratings, rmse / vars(job.rule)["unit"] / times
+    if bound <= spread(ratings, 0.0):
+        return True
+    return bound <= (loss(ratings, job.start, scale="sum") / _weight(ratings)) ** 0.5
 
 
 def rescaled(factors: Factors, by: float) -> Factors:
@@ -124,19 +135,19 @@ def _scored(
     record: Epoch, job: Job, model: Run, watch: Watch, factors: Factors, squares: float
 ) -> Epoch:
     ratings, unit = job.ratings, vars(job.rule)["unit"]
-    weight = len(ratings) if ratings.weights is None else float(ratings.weights.sum())
-    times = 1 if watch.must_improve and record.epoch == job.epochs else _BLOWN_UP
-    if not (
-        squares <= times * weight * spread(ratings, 0.0) ** 2
-        or squares <= times * loss(ratings, job.start, scale="sum")
-    ):
+    rmse = unit * (squares / _weight(ratings)) ** 0.5
+    if not within(_BLOWN_UP, job, rmse):
         raise Diverged(job.rule, record.epoch)
     objective = Loss(Table(arrays_for(np.dtype(float)), factors), ratings, job.rule.objective())
     total = objective.gain / 2 * squares + float(objective.penalty())
     if watch.validation or watch.test:
         model = _with_factors(model, job, factors)
     held_out = (model.score(held).rmse if held else None for held in (watch.validation, watch.test))
-    return Epoch(*record[:2], unit**2 * total, unit * (squares / weight) ** 0.5, *held_out)
+    return Epoch(*record[:2], unit**2 * total, rmse, *held_out)
+
+
+def _weight(ratings: Ratings) -> float:
+    return len(ratings) if ratings.weights is None else float(ratings.weights.sum())
 
 
 @contextmanager
@@ -153,7 +164,9 @@ def _bar(label: str, epochs: int, wanted: bool | None) -> Iterator[Callable[[Epo
         progress.MofNCompleteColumn(),
         progress.TimeRemainingColumn(),
     )
-    with progress.Progress(*columns, console=Console(stderr=True), transient=not wanted) as bar:
+    console, transient = Console(stderr=True), not wanted
+    bar = progress.Progress(*columns, console=console, transient=transient, redirect_stdout=False)
+    with bar:
         task = bar.add_task(label, total=epochs)
 
         def show(record: Epoch) -> None:

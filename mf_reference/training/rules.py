@@ -40,9 +40,8 @@ class _Settings:
 
     def objective(self) -> Objective:
         """The oracle's keywords for this rule."""
-        names = ("l2", "scale", "penalty", "update")
-        given = {name: vars(self).get(name) for name in names}
-        return Objective(**{key: value for key, value in given.items() if value is not None})
+        given = {key: value for key, value in vars(self).items() if key in Objective._fields}
+        return Objective(**given)._replace(l2=given["l2"] or 0.0)
 
     def __repr__(self) -> str:
         changed = {

@@ -24,6 +24,7 @@ class Epoch(NamedTuple):
     seconds: float
     """Training time so far, without set-up or scoring."""
     loss: float | None = None
+    """`mf.loss` in the rule's conventions and unit, times unit². The penalty "batch" is "row"."""
     train_rmse: float | None = None
     validation_rmse: float | None = None
     test_rmse: float | None = None
@@ -86,22 +87,25 @@ class Run:
     def score(self, ratings: Ratings) -> Score:
         """How well the model predicts those ratings. If both have ids, they are matched by id."""
         ratings = require_ratings("ratings", ratings)
-        users = self.places(0, ratings).take(ratings.users)
-        items = self.places(1, ratings).take(ratings.items)
+        users, items = self.rows(0, ratings, ratings.users), self.rows(1, ratings, ratings.items)
         predictions, known_users, known_items = self._predict(users, items, clip=True)
         squares = (ratings.values - predictions) ** 2
         rmse = float(np.average(squares, weights=ratings.weights)) ** 0.5
         return Score(rmse, len(ratings), int((~known_users).sum()), int((~known_items).sum()))
 
-    def places(self, side: int, ratings: Ratings) -> Array:
-        """The model's row for each user (side 0) or item (side 1) of `ratings`, or else -1."""
+    def rows(self, side: int, ratings: Ratings, index: Array) -> Array:
+        """The model's rows for those users (side 0) or items (side 1) of `ratings`."""
         own = (self.user_ids, self.item_ids)[side]
         theirs = (ratings.user_ids, ratings.item_ids)[side]
         if own is None or theirs is None or own is theirs:
-            rows = np.arange(ratings.shape[side])
-            return np.where(rows < len(self.seen[side]), rows, -1)
+            return index
         # The key keeps `own` alive, so that no other array can take its id.
-        return ratings.plan(f"places {side}", (id(own), own), lambda: lookup(own, theirs))
+        return ratings.plan(f"places {side}", (id(own), own), lambda: lookup(own, theirs))[index]
+
+    def knows(self, side: int, rows: Array) -> Array:
+        """Which of those rows exist and have been learnt."""
+        seen = self.seen[side]
+        return (rows >= 0) & (rows < len(seen)) & seen.take(rows, mode="clip")
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a versioned .npz without pickle. An earlier file stays whole until it is done."""
@@ -118,10 +122,7 @@ class Run:
 
     def _predict(self, users: Array, items: Array, clip: bool) -> tuple[Array, Array, Array]:
         """The predictions, and which users and which items were known."""
-        known_users, known_items = (
-            (rows >= 0) & (rows < len(seen)) & seen.take(rows, mode="clip")
-            for rows, seen in zip((users, items), self.seen, strict=True)
-        )
+        known_users, known_items = self.knows(0, users), self.knows(1, items)
         both = known_users & known_items
         result = np.full(len(users), self.train_mean)
         if len(self.factors) == 4:

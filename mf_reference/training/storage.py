@@ -2,9 +2,11 @@
 
 import json
 import os
+import struct
 import tokenize
 import zipfile
-import zlib
+from io import BytesIO
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -13,7 +15,7 @@ from ..arguments import as_factors
 from ..data import ids
 from ..files import replacing
 from ..machine import require_memory
-from ..validation import choice, count, number
+from ..validation import Array, choice, count, number
 from .run import Epoch, Run, Score
 
 FORMAT, VERSION = "mf_reference model", 1
@@ -24,7 +26,7 @@ _SCALARS = ("mean", "train_mean", "setup_seconds")
 # What zipfile, NumPy and json raise for damaged input.
 _DAMAGE = (
     *(ValueError, LookupError, TypeError, ArithmeticError, EOFError, RuntimeError, OSError),
-    *(SyntaxError, tokenize.TokenError, zipfile.BadZipFile, zlib.error),
+    *(SyntaxError, tokenize.TokenError, zipfile.BadZipFile, struct.error),
 )
 
 
@@ -45,20 +47,39 @@ def save(run: Run, path: str | os.PathLike[str]) -> None:
 def load(path: str | os.PathLike[str]) -> Run:
     """Read a run, after checking all of it."""
     with open(path, "rb") as file:
+        size = os.fstat(file.fileno()).st_size
         try:
             if not zipfile.is_zipfile(file):
                 raise ValueError("it is not a whole .npz file")
-            with np.lib.npyio.NpzFile(file) as arrays:
-                size = sum(entry.file_size for entry in zipfile.ZipFile(file).infolist())
-                require_memory(size, f"The model in {path}", "Load it on a larger machine.")
-                return _run(arrays)
+            require_memory(2 * size, f"The model in {path}", "Load it on a larger machine.")
+            return _run(_arrays(zipfile.ZipFile(file), size))
         except _DAMAGE as error:
             reason = f"it lacks {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
             raise ValueError(f"{path} cannot be loaded as a model: {reason}.") from None
 
 
-def _run(arrays: Any) -> Run:
-    about = json.loads(bytes(arrays["about"])) if "about" in arrays else None
+def _arrays(archive: zipfile.ZipFile, size: int) -> dict[str, Array]:
+    """As `np.load`, but no claim in a header can make it allocate more than the file's size."""
+    entries, arrays = archive.infolist(), {}
+    if any(entry.compress_type != zipfile.ZIP_STORED for entry in entries):
+        raise ValueError("it is compressed, so Run.save did not write it")
+    if sum(entry.compress_size for entry in entries) > size:
+        raise ValueError("it is shorter than its table of contents says")
+    for entry in entries:
+        stream = BytesIO(data := archive.read(entry))
+        np.lib.format.read_magic(stream)
+        shape, by_columns, dtype = np.lib.format.read_array_header_1_0(stream)
+        if dtype.kind not in "biuf" or prod(shape) * dtype.itemsize != len(data) - stream.tell():
+            raise ValueError(f"{entry.filename} does not hold the numbers that its header says")
+        flat = np.frombuffer(data, dtype, offset=stream.tell())
+        array = flat.reshape(shape, order="F" if by_columns else "C")
+        arrays[entry.filename.removesuffix(".npy")] = array.copy()
+    return arrays
+
+
+def _run(arrays: dict[str, Array]) -> Run:
+    text = arrays.get("about")
+    about = json.loads(text.tobytes()) if text is not None and text.dtype == np.uint8 else None
     if not isinstance(about, dict) or about.get("format") != FORMAT:
         raise ValueError("Run.save did not write it")
     if about["version"] != VERSION:
@@ -69,11 +90,12 @@ def _run(arrays: Any) -> Run:
     names = _FACTORS if "user_bias" in arrays or "item_bias" in arrays else _FACTORS[:2]
     factors = as_factors([arrays[name] for name in names])
     seen = [np.asarray(arrays[name], bool) for name in _SEEN]
-    known = [ids.unpack(np.asarray(arrays[name])) if name in arrays else None for name in _IDS]
+    known = [ids.unpack(arrays[name]) if name in arrays else None for name in _IDS]
     for name, vector, rows in zip(_SEEN + _IDS, seen + known, factors[:2] * 2, strict=True):
         if len(rows) == 0 or (vector is not None and vector.shape != (len(rows),)):
             raise ValueError(f"{name} does not have one entry for each row of the factors")
-    low, high = (float(number("bounds", bound, signed=True)) for bound in about["bounds"])
+    low, high = sorted(float(number("bounds", bound, signed=True)) for bound in about["bounds"])
+    scalars: Any = {name: float(number(name, about[name], signed=True)) for name in _SCALARS}
     return Run(
         factors,
         bounds=(low, high),
@@ -82,9 +104,18 @@ def _run(arrays: Any) -> Run:
         item_ids=known[1],
         rule=str(about["rule"]),
         engine=str(about["engine"]),
-        history=[Epoch(**epoch) for epoch in about["history"]],
+        history=[_record(Epoch, epoch, 2) for epoch in about["history"]],
         epoch=count("epoch", about["epoch"], 0),
         stopped=choice("stopped", about["stopped"], ("finished", "early", "interrupted")),
-        test=about["test"] and Score(**about["test"]),
-        **{name: number(name, about[name], signed=True) for name in _SCALARS},
+        test=None if about["test"] is None else _record(Score, about["test"], 4),
+        **scalars,
     )
+
+
+def _record(kind: Any, fields: Any, required: int) -> Any:
+    """An `Epoch` or a `Score` of numbers. After the first `required` fields, None will do."""
+    record = kind(**fields)
+    for n, (name, value) in enumerate(record._asdict().items()):
+        if not isinstance(value, int | float) and (value is not None or n < required):
+            raise ValueError(f"{name} is {value!r}, but it must be a number")
+    return record

@@ -78,6 +78,8 @@ def _vectorised(job: Job, rule: FullBatch | SGD | ALS, rng: np.random.Generator)
     table = Table(arrays_for(job.start[0].dtype, job.device), job.start, optimizer)
     loss = Loss(table, ratings, objective)
     epoch: Callable[[], None]
+    for side in () if isinstance(rule, SGD) else (0, 1):  # or the first epoch would plan these
+        next(buckets.pieces(table.arrays, ratings, side, 1))
     if isinstance(rule, ALS):
         epoch = Sweeps(table, ratings, objective).sweep
     elif isinstance(rule, FullBatch):

@@ -4,7 +4,6 @@ from concurrent.futures import Executor
 from typing import Any
 
 import numpy as np
-from numba.core.errors import NumbaError
 
 from ...data.ratings import Ratings, observations
 from ...objective import Factors, Objective
@@ -65,6 +64,7 @@ class CompiledEpochs:
 
     def run_strata(self, strata: Array, lr: float, threads: int, pool: Executor) -> None:
         """One epoch, a stratum at a time. The spans of a stratum share no row, so threads may."""
+        threads = min(threads, strata.shape[1])
         if threads == 1:
             return self._visit(None, strata.reshape(-1, 2), lr)
         for spans in strata:
@@ -76,10 +76,14 @@ class CompiledEpochs:
 
     def warm_up(self, ordered: bool) -> None:
         """Load or compile the kernel now, so that no epoch's time includes it."""
+        optimizer, slots = self.optimizer, self.optimizer.counts_steps + self.optimizer.slots
+        with np.errstate(all="ignore"):  # this counts its results, which a kernel stores unchecked
+            x, g, *state = np.ones((2 + slots, 1))
+            optimizer(x, g, 1.0, state)
         records, self.records = self.records, self.records[:0]
         try:
             self.run(np.arange(0) if ordered else None, 0.0)
-        except NumbaError as error:
+        except Exception as error:  # Numba's refusals share no class
             raise ValueError(
                 f"Numba cannot compile the optimizer {self.optimizer.function.__name__}. Use "
                 "arithmetic and NumPy's elementwise functions only, or pass engine='numpy'."

@@ -21,7 +21,7 @@ def build(optimizer: Any, real: type, **constants: Any) -> Any:
     """The functions of `kernels` for numbers of type `real`, each compiled at its first call."""
     optimizer = getattr(optimizer, "py_func", optimizer)
     if not isinstance(optimizer, FunctionType):
-        raise ValueError(f"Numba needs a plain function for {optimizer}. Pass engine='numpy'.")
+        raise ValueError(f"Numba cannot compile {optimizer}. Pass a function, or engine='numpy'.")
     # Numba freezes the outside values that a function reads, so a change to one is a new kernel.
     outside = inspect.getclosurevars(optimizer)
     return _build(optimizer, real, repr((outside.nonlocals, outside.globals)), **constants)
@@ -30,11 +30,11 @@ def build(optimizer: Any, real: type, **constants: Any) -> Any:
 @lru_cache(maxsize=256)
 def _build(optimizer: FunctionType, real: type, outside: str, **constants: Any) -> Any:
     built_in = optimizer in optimizers.BUILT_IN.values()
-    sources = [Path(str(module.__file__)).read_bytes() for module in (kernels, simd, optimizers)]
+    files = kernels.__file__, simd.__file__, optimizers.__file__, __file__
+    sources = [Path(str(file)).read_bytes() for file in files]
     identity = optimizer.__name__ if built_in else id(optimizer)
-    tag = hashlib.sha256(repr((identity, real, outside, constants, sources)).encode()).hexdigest()[
-        :16
-    ]
+    everything = repr((identity, real, outside, constants, sources))
+    tag = hashlib.sha256(everything.encode()).hexdigest()[:16]
 
     rule = njit(_with_literals_as(real, optimizer), forceinline=True, **_OPTIONS)
     namespace = vars(kernels) | constants | {"OPTIMIZER": rule}

@@ -1,0 +1,155 @@
+"""The "numba" engine against the literal loops, and when it does and does not compile."""
+
+import json
+import os
+import subprocess
+import sys
+from itertools import product
+
+import numpy as np
+import pytest
+
+import mf_reference as mf
+from mf_reference.checking.tolerance import allowed, worst
+from mf_reference.objective import SCALES, SGD_PENALTIES, UPDATES
+
+pytest.importorskip("numba")
+
+# With a bias, or without, these fall on and beside each vector width from 2 to 32.
+RANKS = (0, 1, 2, 3, 4, 7, 8, 9, 15, 16, 17, 31, 32, 33, 47, 64, 100)
+DTYPES = ("float64", "float32")
+
+
+def configurations(rounds):
+    """Each path through the kernels in each dtype, with ranks, biases and weights dealt out."""
+    paths = list(product(DTYPES, SGD_PENALTIES, UPDATES, (False, True))) * rounds
+    rng = np.random.default_rng(0)
+    extras = (RANKS, (False, True), (False, True))
+    dealt = (rng.permutation(np.resize(values, len(paths))).tolist() for values in extras)
+    return [(*path, *rest) for path, *rest in zip(paths, *dealt, strict=True)]
+
+
+def problem(rank, biases, weighted, dtype):
+    """30 observations with repeated pairs, a rating and a weight of 0, and an empty row a side."""
+    rng = np.random.default_rng(rank)
+
+    def draw(low, high, *shape):
+        return rng.uniform(low, high, shape).astype(dtype)
+
+    values, weights = draw(-2, 5, 30), draw(0.25, 2, 30)
+    values[0] = weights[1] = 0
+    cells = rng.integers(1, 7, 30), rng.integers(0, 4, 30)
+    size = max(rank, 1) ** -0.5
+    factors = draw(-size, size, 7, rank), draw(-size, size, 5, rank), draw(-1, 1, 7), draw(-1, 1, 5)
+    return mf.Ratings(*cells, values, (7, 5), weights if weighted else None), factors[
+        : 2 + 2 * biases
+    ]
+
+
+def assert_equals_loops(R, factors, dtype="float64", **keywords):
+    actual = mf.sgd_epoch(R, factors, dtype=dtype, engine="numba", **keywords)
+    assert {part.dtype.name for part in actual} == {dtype}
+    expected = mf.sgd_epoch(R, factors, engine="loops", **keywords)
+    entry = worst(actual, expected, allowed(mf.sgd_epoch, R, factors, dtype=dtype, **keywords))
+    assert entry.ratio <= 1, (entry, keywords)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "penalty", "update", "batched", "rank", "biases", "weighted"),
+    configurations(rounds=12 if os.environ.get("HYPOTHESIS_PROFILE") == "thorough" else 1),
+)
+def test_it_equals_the_loops(dtype, penalty, update, batched, rank, biases, weighted, capfd):
+    R, factors = problem(rank, biases, weighted, dtype)
+    keywords = {"lr": 2**-7, "l2": 0.375, "mean": 0.75, "penalty": penalty, "update": update}
+    rng = np.random.default_rng(0)
+    # Scales and batch sizes need no kernel of their own. Whether there is an order does.
+    for scale, size in zip(SCALES, (2, 100, 7, 4) if batched else (1,) * 4, strict=True):
+        order = rng.integers(0, 30, 33) if rank % 3 else None
+        assert_equals_loops(
+            R, factors, dtype, scale=scale, batch_size=size, order=order, **keywords
+        )
+    assert capfd.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize("size", [1, 4])
+def test_awkward_orders_and_inputs(size):
+    R, factors = problem(3, True, False, "float64")
+    frozen = np.random.default_rng(0).permutation(30)
+    factors = tuple(np.asfortranarray(part) for part in factors)
+    for array in (frozen, *factors):
+        array.flags.writeable = False
+    for order in (frozen, frozen[::-2], frozen.astype("uint8"), [29], []):
+        assert_equals_loops(R, factors, lr=0.01, l2=0.1, order=order, batch_size=size)
+    assert_equals_loops(R[:0], factors, lr=0.01, l2=0.1, batch_size=size)
+    for mean in (0, 1):  # what the ratings remember of one call must not leak into the next
+        assert_equals_loops(R, factors, lr=0.01, mean=mean, batch_size=size)
+
+
+def python(code, **environment):
+    command = [sys.executable, "-c", f"import json, sys, mf_reference as mf\n{code}"]
+    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | environment)
+    assert (done.returncode, done.stderr) == (0, "")
+    return json.loads(done.stdout)
+
+
+CACHED = """
+import numpy as np
+from numba.core.event import install_recorder
+
+train = mf.make_ratings(30, 20, 200)
+report = []
+for rank, optimizer in [(2, "adagrad"), (3, "adagrad"), (2, "rmsprop")][::{step}]:
+    rule = mf.SGD(optimizer=optimizer)
+    with install_recorder("numba:compile") as recorder:
+        run = mf.fit(train, rule, rank=rank, epochs=2, engine="numba")
+    twin = mf.fit(train, rule, rank=rank, epochs=2, engine="numpy")
+    same = all(np.allclose(a, b, 0, 1e-12) for a, b in zip(run.factors, twin.factors))
+    report.append([same, bool(recorder.buffer)])
+print(json.dumps(report))
+"""
+
+
+def test_a_second_process_finds_each_kernel_on_disk(tmp_path):
+    cache = {"NUMBA_CACHE_DIR": str(tmp_path)}
+    assert python(CACHED.format(step=1), **cache) == [[True, True]] * 3
+    assert python(CACHED.format(step=-1), **cache) == [[True, False]] * 3
+
+
+def test_a_small_job_does_not_import_numba():
+    code = """
+run = mf.fit(mf.make_ratings(100, 80, 2000), mf.SGD())
+print(json.dumps([run.engine, "numba" in sys.modules]))"""
+    assert python(code) == ["numpy", False]
+
+
+def test_a_large_job_uses_numba_unless_it_is_absent(monkeypatch):
+    train = mf.make_ratings(300, 300, 30_000)
+    keywords = {"epochs": 1000, "validation": 0.2, "patience": 1, "rank": 3}
+    assert mf.fit(train, mf.SGD(0.1, 0), **keywords).engine == "numba"
+    monkeypatch.setitem(sys.modules, "numba", None)
+    assert mf.fit(train, mf.SGD(0.1, 0), **keywords).engine == "numpy"
+    with pytest.raises(ImportError, match="pip install numba"):
+        mf.fit(train, mf.SGD(), engine="numba")
+
+
+@pytest.mark.parametrize(
+    "settings", [{}, {"order": "given"}, {"order": "blocks"}, {"batch_size": 8}], ids=str
+)
+def test_no_epoch_waits_for_the_compiler(settings, monkeypatch):
+    from numba.core.event import install_recorder
+
+    from mf_reference.training import loop
+
+    def watched(job, rng, trainer=loop.trainer):
+        with install_recorder("numba:compile") as setting_up:
+            running = trainer(job, rng)
+        with install_recorder("numba:compile") as training:
+            running.epoch()
+        compiled.extend([bool(setting_up.buffer), bool(training.buffer)])
+        return running
+
+    compiled = []
+    monkeypatch.setattr(loop, "trainer", watched)
+    rule = mf.SGD(optimizer=lambda x, g, lr: x - lr * g, **settings)  # never seen before
+    mf.fit(mf.make_ratings(30, 20, 200), rule, rank=1, epochs=0, engine="numba", threads=2)
+    assert compiled == [True, False]

@@ -1,0 +1,112 @@
+"""The "torch" engine's epochs off the CPU: on tensors that hold no data, and on CUDA if present."""
+
+from contextlib import nullcontext
+
+import numpy as np
+import pytest
+
+import mf_reference as mf
+from mf_reference.engines.arrays import Tensors
+from mf_reference.training.trainers import Job, trainer
+
+torch = pytest.importorskip("torch")
+
+RULES = [
+    mf.ALS(1.0),
+    mf.ALS(0.1, penalty="observation"),
+    mf.FullBatch(0.01, 0.1),
+    mf.FullBatch(0.01, 0.1, optimizer="adam", update="sequential", penalty="observation"),
+    mf.SGD(0.01, 0.1, order="given"),
+    mf.SGD(0.01, 0.1, order="blocks", optimizer="adam", penalty="row", update="alternating"),
+    mf.SGD(0.01, 0.1, batch_size=16, scale="mean"),
+    mf.SGD(0.01, 0.1, batch_size=16, order="given", optimizer="rmsprop"),
+    mf.SGD(0.01, 0.1, batch_size=16, optimizer="momentum", penalty="batch"),
+]
+each_rule = pytest.mark.parametrize("rule", RULES, ids=repr)
+on_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
+
+
+def ratings():
+    made = mf.make_ratings(9, 8, 36)
+    return mf.Ratings(made.users, made.items, made.values, made.shape, np.linspace(0.5, 2, 36))
+
+
+def set_up(rule, device):
+    start = mf.fit(ratings(), rank=3, epochs=0, dtype="float32").factors
+    job = Job(ratings(), rule, start, 2, "torch", torch.device(device), 1)
+    return trainer(job, np.random.default_rng(0))
+
+
+class Spy(torch.utils._python_dispatch.TorchDispatchMode):
+    """Notes the devices of each operation's tensors."""
+
+    def __init__(self):
+        super().__init__()
+        self.devices = []
+
+    def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
+        result = operation(*args, **kwargs or {})
+        leaves = torch.utils._pytree.tree_leaves((args, kwargs, result))
+        self.devices.append({x.device.type for x in leaves if isinstance(x, torch.Tensor)})
+        return result
+
+
+class IndexingOnMeta(torch.overrides.TorchFunctionMode):
+    """Without CUDA, torch refuses x[…] on a fake CUDA tensor. This does it on meta tensors."""
+
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        if function.__name__ not in ("__getitem__", "__setitem__"):
+            return function(*args, **kwargs or {})
+        leaves, layout = torch.utils._pytree.tree_flatten(args)
+        (device,) = {x.device for x in leaves if isinstance(x, torch.Tensor)}
+        leaves = [x.to("meta") if isinstance(x, torch.Tensor) else x for x in leaves]
+        result = function(*torch.utils._pytree.tree_unflatten(leaves, layout))
+        return None if result is None else result.to(device)
+
+
+@each_rule
+@pytest.mark.parametrize("device", ["meta", "cuda:0"])
+def test_an_epoch_reads_nothing_back_and_uploads_at_most_its_order(rule, device, monkeypatch):
+    """Neither kind of tensor holds data, so reading one on the host would raise."""
+    from torch._subclasses.fake_tensor import FakeTensorMode
+
+    uploads = []
+
+    def upload(self, array, dtype, original=Tensors._upload):
+        uploads.append((np.shape(array), np.dtype(dtype).name))
+        return original(self, array, dtype)
+
+    with nullcontext() if device == "meta" else FakeTensorMode(), IndexingOnMeta():
+        running = set_up(rule, device)
+        running.epoch()
+        monkeypatch.setattr(Tensors, "_upload", upload)
+        with Spy() as spy:
+            running.epoch()
+    shuffles = getattr(rule, "order", "given") != "given"
+    assert uploads == [((36,), "int64")] * shuffles
+    crossings = [devices for devices in spy.devices if len(devices) > 1 and "cpu" in devices]
+    assert len(spy.devices) > 10
+    assert len(crossings) == shuffles
+
+
+@each_rule
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=on_cuda)])
+@pytest.mark.parametrize(("dtype", "within"), [("float64", 1e-11), ("float32", 1e-4)])
+def test_torch_equals_numpy_and_repeats_itself(rule, device, dtype, within):
+    keywords = {"rank": 3, "epochs": 3, "dtype": dtype}
+    expected = mf.fit(ratings(), rule, engine="numpy", **keywords)
+    run, again = (mf.fit(ratings(), rule, engine="torch", device=device, **keywords) for _ in "12")
+    for ours, twin, theirs in zip(run.factors, again.factors, expected.factors, strict=True):
+        np.testing.assert_allclose(ours, theirs, rtol=0, atol=within, strict=True)
+        np.testing.assert_array_equal(ours, twin)
+    assert run.history[-1].loss == pytest.approx(expected.history[-1].loss, rel=within)
+
+
+@on_cuda
+def test_a_cuda_device_chooses_the_torch_engine():
+    assert mf.fit(ratings(), device="cuda").engine == "torch"
+
+
+def test_an_absent_device_is_refused():
+    with pytest.raises(ValueError, match="device is 'cuda:99'"):
+        mf.fit(ratings(), device="cuda:99")

@@ -1,0 +1,107 @@
+"""A user's function as the rule, in the oracle's style and in the checker's."""
+
+from functools import partial
+
+import numpy as np
+import pytest
+from training_kit import SMALL, TEST, TRAIN, assert_close, changed, rmse_of_mean, start
+
+import mf_reference as mf
+
+WEIGHTED = changed(SMALL, weights=np.linspace(0.5, 2, len(SMALL)))
+
+
+def masked(R, M, P, Q, lr=0.01, l2=0.2):
+    E = M * (R - P @ Q.T)
+    return P + lr * (E @ Q - l2 * P), Q + lr * (E.T @ P - l2 * Q)
+
+
+def gappy(R, P, Q, weights, lr=0.01, l2=0.2):
+    E = weights * np.nan_to_num(R - P @ Q.T)
+    R[...] = weights[...] = 0  # what it is given is its own
+    return P + lr * (E @ Q - l2 * P), Q + lr * (E.T @ P - l2 * Q)
+
+
+def looped(users, items, values, weights, P, Q, user_bias, item_bias, mean, lr, l2):
+    for i, j, r, w in zip(users, items, values, weights, strict=True):
+        e = w * (r - mean - user_bias[i] - item_bias[j] - P[i] @ Q[j])
+        P[i], Q[j] = P[i] + lr * (e * Q[j] - l2 * P[i]), Q[j] + lr * (e * P[i] - l2 * Q[j])
+        user_bias[i] += lr * (e - l2 * user_bias[i])
+        item_bias[j] += lr * (e - l2 * item_bias[j])
+
+
+def whole(R, factors, *unused, lr=0.01, l2=0.2, **also_unused):
+    return mf.batch_step(R, factors, lr=lr, l2=l2)
+
+
+@pytest.mark.parametrize(
+    ("function", "rule", "train", "biases"),
+    [
+        (partial(mf.sgd_epoch, lr=0.02, l2=0.1), mf.SGD(0.02, 0.1, order="given"), WEIGHTED, True),
+        (
+            partial(mf.sgd_epoch, lr=0.1, batch_size=4, scale="mean"),
+            mf.SGD(0.1, 0, order="given", batch_size=4, scale="mean"),
+            SMALL,
+            False,
+        ),
+        (partial(mf.batch_step, lr=0.01, l2=0.2), mf.FullBatch(0.01, 0.2), SMALL, True),
+        (partial(mf.als_sweep, l2=1), mf.ALS(1), WEIGHTED, True),
+        (masked, mf.FullBatch(0.01, 0.2), SMALL, False),
+        (gappy, mf.FullBatch(0.01, 0.2), WEIGHTED, False),
+        (whole, mf.FullBatch(0.01, 0.2), WEIGHTED, True),
+        (partial(looped, lr=0.02, l2=0.1), mf.SGD(0.02, 0.1), WEIGHTED, True),
+        (looped, mf.SGD(), SMALL, True),
+    ],
+)
+def test_a_function_equals_the_rule_that_it_spells_out(function, rule, train, biases):
+    first = start(train, biases=biases)
+    run, built_in = (mf.fit(train, x, epochs=3, init=first) for x in (function, rule))
+    assert run.engine == "function"
+    assert_close(run.factors, built_in.factors)
+    assert_close([run.history[-1].train_rmse], [built_in.history[-1].train_rmse])
+    if getattr(function, "func", function) is not looped:  # which does not declare its penalty
+        assert_close([run.history[-1].loss], [built_in.history[-1].loss])
+    assert_close(mf.fit(train, run.rule, epochs=3, init=first).factors, run.factors, 0)
+
+
+@pytest.mark.parametrize("function", [mf.sgd_epoch, mf.batch_step])
+def test_an_oracle_function_gets_a_rate_that_works(function):
+    assert mf.fit(TRAIN, function, test=TEST).test.rmse < 0.8 * rmse_of_mean(TRAIN, TEST)
+
+
+def test_a_function_may_ask_for_the_epoch_and_a_seeded_generator():
+    seen = []
+    for _ in range(2):
+        mf.fit(SMALL, lambda P, Q, epoch, rng: seen.append((epoch, rng.random())), epochs=2)
+    assert [epoch for epoch, _ in seen] == [1, 2, 1, 2]
+    assert seen[:2] == seen[2:]
+
+
+def test_a_function_may_return_tensors():
+    torch = pytest.importorskip("torch")
+
+    def halve(P, Q):
+        return [torch.tensor(part, requires_grad=True) / 2 for part in (P, Q)]
+
+    first = start(SMALL, biases=False)
+    assert_close(mf.fit(SMALL, halve, epochs=1, init=first).factors, [x / 2 for x in first])
+
+
+@pytest.mark.parametrize(
+    ("function", "keywords", "message"),
+    [
+        (lambda R, U, V: None, {}, "needs 'U'"),
+        (lambda R, lr: None, {}, "must take `factors`, or P and Q"),
+        (lambda P, Q: P, {}, "must return the factors"),
+        (lambda P, Q: (P, Q.T), {}, "returned Q with shape"),
+        (lambda P, Q, /: None, {}, "by name"),
+        (masked, {"train": WEIGHTED}, "takes no `weights`"),
+        (masked, {"train": SMALL[[0, 0, 1]]}, "repeated pairs"),
+        (lambda R, M, factors: None, {}, "needs 'M'"),
+        (looped, {"biases": False}, "needs 'user_bias'"),
+        (lambda users, items, values, factors: None, {"train": WEIGHTED}, "takes no `weights`"),
+    ],
+)
+def test_a_function_that_cannot_be_a_rule_is_refused(function, keywords, message):
+    with pytest.raises(ValueError, match=message):
+        mf.fit(**{"train": SMALL, "rule": function} | keywords)

@@ -1,0 +1,254 @@
+"""The optimizers against torch.optim, and a user's own on every engine."""
+
+from functools import partial
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from training_kit import SMALL, assert_close, assert_same, needs, start
+
+import mf_reference as mf
+from mf_reference.optimizers import BUILT_IN, Optimizer, adam, momentum
+from mf_reference.training import trainers
+
+each_optimizer = pytest.mark.parametrize("name", BUILT_IN)
+each_engine = pytest.mark.parametrize("engine", ["numpy", "numba", "torch"])
+
+
+def twins(name, beta=None, eps=None):
+    """Ours and torch's, with the same settings, or each with its own defaults."""
+    optim = pytest.importorskip("torch").optim
+    ours, theirs, keywords = {
+        "plain": ({}, optim.SGD, {}),
+        "momentum": ({"beta": beta}, partial(optim.SGD, momentum=0.9), {"momentum": beta}),
+        "adagrad": ({"eps": eps}, optim.Adagrad, {"eps": eps}),
+        "rmsprop": ({"beta": beta, "eps": eps}, optim.RMSprop, {"alpha": beta, "eps": eps}),
+        "adam": (
+            {"beta1": beta, "beta2": 0.95, "eps": eps},
+            optim.Adam,
+            {"betas": (beta, 0.95), "eps": eps},
+        ),
+    }[name]
+    if beta is None:
+        return name, theirs
+    return partial(BUILT_IN[name], **ours), partial(theirs, **keywords)
+
+
+seeds = st.integers(0, 2**32)
+tunings = st.just(()) | st.tuples(st.floats(0, 0.99), st.floats(1e-8, 0.1))
+
+
+@each_optimizer
+@pytest.mark.parametrize("tensors", [False, True])
+def test_a_function_of_arrays_or_tensors_equals_torch_optim(name, tensors):
+    torch = pytest.importorskip("torch")
+    wrap = torch.tensor if tensors else np.array
+
+    @given(seeds, tunings, st.floats(1e-4, 1), st.integers(-4, 3))
+    def equal(seed, tuning, lr, exponent):
+        rng, (ours, theirs) = np.random.default_rng(seed), twins(name, *tuning)
+        ours, x = Optimizer.of(ours), rng.normal(size=5)
+        parameter, x = torch.tensor(x), wrap(x)
+        theirs, state = theirs([parameter], lr=lr), [x * 0] * (ours.counts_steps + ours.slots)
+        for g in rng.normal(0, 10.0**exponent, (6, 5)) * (rng.random((6, 5)) < 0.8):
+            parameter.grad = torch.tensor(g)
+            theirs.step()
+            x, *state = ours(x, wrap(g), lr, state)
+            assert type(x) is type(wrap(g))
+            assert_close([x], [parameter])
+
+    equal()
+
+
+def by_torch(make, factors, batches, lr, l2):
+    """The loop that a torch user writes: dense gradients and weight decay."""
+    import torch
+
+    P, Q, b, c = parameters = [torch.tensor(part, requires_grad=True) for part in factors]
+    optimizer = make(parameters, lr=lr, weight_decay=l2)
+    for batch in batches:
+        i, j, r = (torch.tensor(x[batch]) for x in (SMALL.users, SMALL.items, SMALL.values))
+        optimizer.zero_grad()
+        e = r - SMALL.values.mean() - b[i] - c[j] - (P[i] * Q[j]).sum(1)
+        (e @ e / 2).backward()
+        optimizer.step()
+    return [part.detach() for part in parameters]
+
+
+@each_optimizer
+@pytest.mark.parametrize("engine", ["numpy", "torch"])
+def test_full_batch_equals_torch_optim(name, engine):
+    @settings(max_examples=5)
+    @given(tunings, st.floats(1e-3, 0.03), st.floats(0, 1))
+    def equal(tuning, lr, l2):
+        ours, theirs = twins(name, *tuning)
+        rule = mf.FullBatch(lr, l2, optimizer=ours)
+        run = mf.fit(SMALL, rule, epochs=5, init=start(SMALL), engine=engine)
+        assert_close(run.factors, by_torch(theirs, start(SMALL), [slice(None)] * 5, lr, l2))
+
+    equal()
+
+
+@each_optimizer
+@each_engine
+def test_sgd_with_the_batch_penalty_equals_torch_optim_with_weight_decay(name, engine):
+    needs(engine)
+
+    @settings(max_examples=5)
+    @given(seeds, tunings, st.sampled_from([1, 4, 7, 100]), st.floats(0.01, 0.5))
+    def equal(seed, tuning, size, l2):
+        ours, theirs = twins(name, *tuning)
+        rule = mf.SGD(0.002, l2, batch_size=size, penalty="batch", optimizer=ours)
+        run = mf.fit(SMALL, rule, epochs=2, init=start(SMALL), engine=engine, rng=seed)
+        batches = batches_of(rule, 2, seed)
+        assert_close(run.factors, by_torch(theirs, start(SMALL), batches, 0.002, l2))
+
+    equal()
+
+
+def batches_of(rule, epochs, seed=0):
+    orders, size = rule.orders(SMALL, rng=seed), getattr(rule, "batch_size", len(SMALL))
+    visits = [next(orders) for _ in range(epochs)]
+    return [order[at : at + size] for order in visits for at in range(0, len(order), size)]
+
+
+def by_rows(optimizer, counts_steps, slots, batches, lr, l2):
+    """Each row has an optimizer of its own, which steps only when a batch holds that row."""
+    P, Q, b, c = start(SMALL)
+    sides, states, steps = [np.c_[P, b], np.c_[Q, c]], {}, {}
+    for batch in batches:
+        gradients = {}
+        for i, j, r in zip(
+            SMALL.users[batch], SMALL.items[batch], SMALL.values[batch], strict=True
+        ):
+            p, q = sides[0][i], sides[1][j]
+            e = r - SMALL.values.mean() - p[-1] - q[-1] - p[:-1] @ q[:-1]
+            for row, own, other in (((0, i), p, q), ((1, j), q, p)):
+                gradients[row] = gradients.get(row, 0) + l2 * own - e * np.r_[other[:-1], 1]
+        for row, g in gradients.items():
+            steps[row] = steps.get(row, 0) + 1
+            state = states.get(row, np.zeros((slots, len(g))))
+            x = sides[row[0]][row[1]].copy()
+            new = np.atleast_2d(optimizer(x, g, lr, *[steps[row]] * counts_steps, *state))
+            sides[row[0]][row[1]], states[row] = new[0], new[1:]
+    return sides[0][:, :-1], sides[1][:, :-1], sides[0][:, -1], sides[1][:, -1]
+
+
+def fading(x, g, lr, t):
+    return x - lr / np.sqrt(t) * g
+
+
+def lion(x, g, lr, average, beta=0.9, *, slower=0.99):
+    step = np.sign(beta * average + (1 - beta) * g)
+    return x - lr * step, slower * average + (1 - slower) * g
+
+
+def heavy_ball(x, g, lr, before, earlier):
+    """It returns its own arguments as state."""
+    return x - lr * g + 0.01 * (before - earlier), x, before
+
+
+def in_place(x, g, lr, velocity):
+    velocity *= 0.5
+    velocity += g
+    x -= lr * velocity
+    return x, velocity
+
+
+def damped(by):
+    return lambda x, g, lr: x - lr * g / (1 + by * abs(g))
+
+
+def listed(x, g, lr):
+    """Numba has no type for a set of names."""
+    return x - sum({"rate": lr, "name": 0}.values()) * g * len(repr(locals())[:1])
+
+
+class Scaled:
+    def __call__(self, x, g, lr):
+        return x - 0.5 * lr * g
+
+
+OWN = {
+    "t": (fading, True, 0),
+    "keyword-only setting": (partial(lion, slower=0.8), False, 1),
+    "arguments as state": (heavy_ball, False, 2),
+    "in place": (in_place, False, 1),
+    "closure": (damped(0.5), False, 0),
+    "t, state and settings": (partial(adam, beta2=0.9), True, 2),
+}
+
+
+@each_engine
+@pytest.mark.parametrize(("kind", "size"), [*zip(OWN, [1, 5] * 3, strict=True), ("t", 5)])
+@pytest.mark.filterwarnings("ignore:__array_wrap__")  # torch's, on a NumPy function of a tensor
+def test_a_batch_steps_just_the_rows_that_it_touches(kind, size, engine):
+    rule = mf.SGD(0.02, 0.1, batch_size=size, optimizer=OWN[kind][0])
+    run = mf.fit(SMALL, rule, epochs=2, init=start(SMALL), engine=needs(engine))
+    assert run.engine == engine
+    assert_close(run.factors, by_rows(*OWN[kind], batches_of(rule, 2), 0.02, 0.1))
+
+
+@pytest.mark.parametrize("engine", ["numpy", "torch"])
+@pytest.mark.parametrize("kind", OWN)
+@pytest.mark.filterwarnings("ignore:__array_wrap__")
+def test_own_optimizers_in_full_batch(kind, engine):
+    rule = mf.FullBatch(0.02, 0.1, penalty="observation", optimizer=OWN[kind][0])
+    run = mf.fit(SMALL, rule, epochs=4, init=start(SMALL), engine=needs(engine))
+    assert_close(run.factors, by_rows(*OWN[kind], [slice(None)] * 4, 0.02, 0.1))
+
+
+BOOST = 1.0
+
+
+def boosted(x, g, lr):
+    return x - BOOST * lr * g
+
+
+def test_numba_sees_a_global_that_has_changed(monkeypatch):
+    rule = mf.SGD(0.02, 0.1, optimizer=boosted)
+    for boost in (1.0, 0.5):
+        monkeypatch.setitem(globals(), "BOOST", boost)
+        runs = [mf.fit(SMALL, rule, epochs=1, engine=needs(name)) for name in ("numba", "numpy")]
+        assert_close(runs[0].factors, runs[1].factors)
+
+
+@pytest.mark.parametrize("optimizer", [listed, Scaled()], ids=["function", "object"])
+def test_what_numba_cannot_compile_runs_on_numpy(optimizer, monkeypatch):
+    rule = mf.SGD(0.02, 0.1, order="blocks", optimizer=optimizer)
+    with pytest.raises(ValueError, match=r"cannot compile.*engine='numpy'"):
+        mf.fit(SMALL, rule, engine=needs("numba"))
+    monkeypatch.setattr(trainers, "_COMPILING_SECONDS", 0)
+    run = mf.fit(SMALL, rule, epochs=2)
+    assert run.engine == "numpy"
+    assert_same(run.factors, mf.fit(SMALL, rule, epochs=2, engine="numpy").factors)
+
+
+@each_engine
+@pytest.mark.parametrize(
+    "optimizer",
+    [lambda x, g, lr, v: x - lr * (g + v), lambda x, g, lr: (x - lr * g, g, g)],
+    ids=["too few", "too many"],
+)
+def test_the_wrong_number_of_results_is_refused(optimizer, engine):
+    with pytest.raises(ValueError, match="the new x, then each of its state"):
+        mf.fit(SMALL, mf.SGD(optimizer=optimizer), engine=needs(engine))
+
+
+@pytest.mark.parametrize(
+    ("optimizer", "message"),
+    [
+        ("adamw", "one of 'plain'"),
+        (None, "one of 'plain'"),
+        (lambda x, g: x, "must take x, g and lr"),
+        (lambda x, g, lr, v, t: x, "must take x, g and lr"),
+        (lambda x, g, lr, *state: x, "must take x, g and lr"),
+        (lambda x, g, lr, *, v: x, "must take x, g and lr"),
+        (partial(momentum, 1), "must take x, g and lr"),
+        (partial(momentum, beta="high"), "beta is 'high'"),
+    ],
+)
+def test_a_bad_optimizer_is_refused_with_the_rule(optimizer, message):
+    with pytest.raises(ValueError, match=message):
+        mf.SGD(optimizer=optimizer)
