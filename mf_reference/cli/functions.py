@@ -17,7 +17,7 @@ def load_function(place: str) -> Callable[..., Any]:
         sys.path.append(folder)
     try:
         names = runpy.run_path(path)
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise ValueError(f"{path} did not run: {type(error).__name__}: {error}") from None
     if not callable(names.get(name)):
         raise ValueError(f"{path} has no function {name!r}. Name a function as FILE.py:NAME.")

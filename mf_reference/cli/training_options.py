@@ -38,7 +38,7 @@ def add_training_arguments(parser: argparse.ArgumentParser, validation: float | 
     add("--engine", choices=ENGINES, default="auto", help="(default: auto)")
     add("--device", default="cpu", help="a torch device (default: cpu)")
     add("--dtype", choices=("float64", "float32"), default="float64", help="(default: float64)")
-    add("--threads", type=int, help="for SGD in the order blocks (default: all cores)")
+    add("--threads", type=int, help="for SGD on numba (default: all cores)")
 
 
 def training_keywords(args: argparse.Namespace) -> dict[str, Any]:

@@ -72,7 +72,7 @@ def compare(
                 one at a time, so that their clocks agree.
     progress    show it on standard error (yes, if that is a terminal), or a function to tell.
 
-    The other keywords are those of `fit`.
+    The other keywords are those of `fit`. The seeds count up from `rng`.
 
     >>> import mf_reference as mf
     >>> rules = {"als": mf.ALS(), "too fast": mf.FullBatch(lr=5, l2=1)}

@@ -234,8 +234,9 @@ def _digits(value: float, digits: int) -> str:
 
 
 def _shown(spread: Spread | None, digits: int, times: float = 1) -> str:
-    """Mean ± deviation, both to the place that gives the mean at least that many digits."""
+    """Mean ± deviation, with that many digits, or up to two more for a small deviation."""
     if spread is None:
         return ""
     places = _decimals(times * spread.mean, digits)
+    places = min(max(places, _decimals(times * (spread.std or 0), 1)), places + 2)
     return " ± ".join(f"{times * x:,.{places}f}" for x in spread if x is not None)

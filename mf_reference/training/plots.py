@@ -61,7 +61,11 @@ def draw(comparison: Comparison) -> Any:
 
     for axes in grid[1] if comparison.target is not None else ():
         line = axes.axhline(comparison.target, color="0.35", ls=":", lw=1, zorder=1)
-    labels = [r.name + " (diverged)" * bool(r.diverged) for r in comparison.results]
+    mixed = len({result.engine for result in comparison.results}) > 1
+    labels = [
+        r.name + (" (diverged)" if r.diverged else f" ({r.engine})" * mixed)
+        for r in comparison.results
+    ]
     if comparison.target is not None:
         handles, labels = [*handles, line], [*labels, f"target RMSE {comparison.target:g}"]
     for axes_row, curves in zip(grid, lows, strict=True):

@@ -10,6 +10,7 @@ import pytest
 
 import mf_reference as mf
 from mf_reference.training.comparison import Curve
+from mf_reference.training.run import Epoch
 
 RATINGS = mf.make_ratings(60, 40, 1500, rank=2, noise=0.4)
 ODD = r"_$\oops$ [red]"
@@ -32,7 +33,8 @@ def test_the_table(found):
     headers, *rows = found.table()
     als, fixed, wild = (dict(zip(headers, row, strict=True)) for row in rows)
     assert (als["rule"], als["lr"], als["l2"]) == (ODD, "", f"{found[0].rule.l2:g}*")
-    assert als["test RMSE"] == "{:.4f} ± {:.4f}".format(*found[0].test_rmse)
+    shown = [float(number) for number in als["test RMSE"].split(" ± ")]
+    assert shown == pytest.approx(found[0].test_rmse, abs=5e-5)
     assert (fixed["rule"], fixed["lr"], fixed["engine"]) == (r"fixed\x1b[2J", "0.0125", "numpy")
     assert (wild["test RMSE"], wild["l2"]) == ("diverged", "1")
     lines = str(found).splitlines()
@@ -47,6 +49,11 @@ def test_survivors_are_not_averaged(found):
     bests = [min(epoch.test_rmse for epoch in curve.history) for curve in found[0].curves]
     result = replace(found[0], target=min(bests))
     assert result.target_seconds is None and result.row()[-1] == "1 of 2 seeds"
+
+
+def test_a_small_spread_is_not_shown_as_zero(found):
+    curves = [Curve(0, 0, [Epoch(1, 1, 1, 1, None, rmse)]) for rmse in (1.5, 1.5004)]
+    assert "1.5002 ± 0.0003" in replace(found[0], curves=curves).row()
 
 
 def test_one_seed_has_no_spread():
@@ -100,6 +107,12 @@ def test_a_shared_loss_is_plotted_whole(matplotlib):
     axes = found.plot().axes[0]
     assert axes.get_ylabel() == "Training loss"
     assert [x.get_ydata()[-1] for x in drawn(axes)] == pytest.approx([r.loss.mean for r in found])
+
+
+def test_the_legend_names_engines_that_differ(matplotlib):
+    found = compare({"a": mf.ALS(), "b": lambda R, factors: None}, trials=0)
+    labels = [text.get_text() for text in found.plot().legends[0].get_texts()]
+    assert labels[:2] == ["a (numpy)", "b (function)"]
 
 
 def test_names_stay_text(found, matplotlib, tmp_path):
