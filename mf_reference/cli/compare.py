@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from ..training.compare import EPOCHS, RULES, SEEDS, TRIALS, compare, distinct
+from ..training.comparison import Comparison
 from ..training.plots import FORMATS, require_plotting
 from ..training.rules import Rule
 from .output import note, print_json, print_table, print_text, progress
@@ -52,6 +53,17 @@ def run(args: argparse.Namespace) -> int:
         train, test, validation = read_data(args)
         keywords |= {"test": test, "validation": validation, **training_keywords(args)}
         found = compare(train, rules, progress=stage, **keywords)
+    try:  # the files come first, so that a closed pipe cannot lose them
+        for path, write in ((args.save, found.save), (args.plot, found.plot)):
+            if path is not None:
+                write(path)
+                note(f"Wrote {path}")
+    finally:
+        _print(found, args)
+    return int(all(result.diverged for result in found.results))
+
+
+def _print(found: Comparison, args: argparse.Namespace) -> None:
     if args.json:
         print_json("compare", {"file": args.file, **found.as_dict()})
     else:
@@ -59,11 +71,6 @@ def run(args: argparse.Namespace) -> int:
         print_table(headers, rows, right=headers[2:], styles={"diverged": "red"})
         print()
         print_text(f"{args.file or SYNTHETIC}. {found.caption()}")
-    for path, write in ((args.save, found.save), (args.plot, found.plot)):
-        if path is not None:
-            write(path)
-            note(f"Wrote {path}")
-    return int(all(result.diverged for result in found.results))
 
 
 def _named_rule(text: str) -> tuple[str, Rule]:

@@ -1,6 +1,8 @@
 """The compare command."""
 
 import json
+import os
+import subprocess
 import sys
 from pathlib import Path
 
@@ -58,6 +60,16 @@ def test_without_a_file(capsys):
 def test_divergence_fails_only_if_no_rule_is_left(others, status, capsys):
     assert command(f"r.csv --rule fullbatch,lr=9 {others}") == status
     assert "diverged" in capsys.readouterr().out
+
+
+def test_a_closed_pipe_loses_no_file():
+    words = [sys.executable, "-m", "mf_reference", "compare", "r.csv", *QUICK, "--save=out.json"]
+    reader, writer = os.pipe()
+    os.close(reader)
+    env = os.environ | {"PYTHONPATH": str(Path(mf.__file__).parents[1]), "PYTHONUNBUFFERED": "1"}
+    with open(writer, "wb") as pipe:
+        assert subprocess.run(words, stdout=pipe, env=env, timeout=60).returncode == 141
+    assert len(json.loads(Path("out.json").read_text())["results"]) == len(RULES)
 
 
 def test_a_plot():
