@@ -100,6 +100,8 @@ class Faulty:
         self.first, self.refresh = pick(0, 0, 1), pick(False, True)
         self.refresh |= "wrong-operand" in codes  # or the order would make no difference
         self.visits, self.test = pick("reversed", "by_item", "shuffled"), pick("!=", ">")
+        if self.dense and self.visits == "by_item":  # on a matrix that equals going row by row
+            self.visits = "reversed"
         self.block, self.cut = pick(4, 8, 16), pick("k", "k", "users", "N")
         self.crossed, self.shuffler = pick(True, False), rng
         names = ["R", "M"] if self.dense else ["users", "items", "values"]
@@ -172,7 +174,7 @@ class Faulty:
         k = X[0].shape[1]
         if "dropped-tail" in self.has and (self.cut == "k" or (self.cut == "N" and self.dense)):
             k = self.whole(k)
-        dot = self.mutated("dot", np.einsum("tf,tf->t", X[0][u, :k], X[1][i, :k])) * cells["m"]
+        dot = self.mutated("dot", (X[0][u, :k] * X[1][i, :k]).sum(1)) * cells["m"]
         offset = (X[2][u] + X[3][i] + self.mean) * cells["m"] if len(X) == 4 else 0
         if "broadcast" in self.has and self.crossed:
             e = r - (dot + offset)[:, None]

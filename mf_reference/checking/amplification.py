@@ -65,7 +65,7 @@ def _leg_errors(
     # A rounded 1 − ηλ errs the same way at every step, so storing x counts in full.
     return tuple(
         precision.error(lr * (pull + objective.l2 * steps * x), k + steps, reach)
-        + precision.u * (steps + 1.5 * steps**0.5) * x
+        + precision.u * 1.5 * (steps + steps**0.5) * x
         for x, pull, steps in zip(sizes, pulls, per_row(counts, sizes), strict=True)
     )
 

@@ -113,9 +113,20 @@ def answer(task: Task, case: Case) -> Answer | None:
     with np.errstate(all="ignore"):
         expected = _parts(oracle(*arguments, **keywords))
     allowed = _parts(tolerance.allowed(oracle, *arguments, dtype=task.dtype, **keywords))
-    if not largest(expected) + largest(allowed) < task.precision.largest / 16:
+    if not largest(expected + allowed) + _greatest_sum(task, case) < task.precision.largest / 4:
         return None
     return Answer(case, expected, allowed)
+
+
+def _greatest_sum(task: Task, case: Case) -> float:
+    """About the largest number met on the way, before any averaging or a small rate shrinks it."""
+    if task.precision.largest > 1e300 or task.oracle in ("predict", "residual"):
+        return 0.0
+    pulls = case.weights * np.abs(case.values)
+    if task.oracle == "loss":
+        return float(pulls @ np.abs(case.values))
+    totals = tuple(np.bincount(rows, pulls) for rows in (case.users, case.items))
+    return 2 * largest(totals) * max(largest(case.factors[:2]), 1)
 
 
 def is_sharp(task: Task, known: Answer) -> bool:

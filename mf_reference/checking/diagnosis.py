@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from .case import Answer, Case, flat
+from .case import Case, flat
+from .findings import NAN_CELLS, STALE, imprecise, named, raises, unexplained
 from .precision import PRECISIONS
 from .replay import Guess, Replay
 from .report import Finding
@@ -13,22 +14,10 @@ from .search import Search
 from .state import differ, without_state
 from .subject import Subject, Trial
 from .suite import Recipe, answers, draw, ladder, recipes
-from .tolerance import PARTS, ratios
+from .task import Task
 
 _BUDGET = 36_000  # steps of the model for one search
 _LONGEST = 1100  # observations in a trial that the model replays
-
-_STALE = Finding(
-    "stale-state",
-    "The same call twice gives different results: each call uses g₁ + … + gₜ, the sum of the "
-    "gradients of all calls so far.",
-    "Zero the accumulator or .grad at the start of every call.",
-)
-_NAN_CELLS = Finding(
-    "mask-ignored",
-    "The NaN in missing cells reaches the result: they are fitted, or masked as 0·NaN = NaN.",
-    "Use E = where(isnan(R), 0, R − PQᵀ), or pass missing=0 if 0 marks the missing cells.",
-)
 
 
 class Diagnosis:
@@ -37,7 +26,7 @@ class Diagnosis:
     def __init__(self, subject: Subject, trials: Sequence[Trial], stale: bool, seed: int) -> None:
         self.subject, self.task, self.stale = subject, subject.task, stale
         self.rng = np.random.default_rng([seed, 1])
-        self.findings: list[Finding] = [_STALE] if stale else []
+        self.findings: list[Finding] = [STALE] if stale else []
         self.keywords: dict[str, Any] | None = None
         self.results = tuple(flat(t.actual) for t in trials if t.actual and not t.failure)
         if stale:
@@ -50,13 +39,13 @@ class Diagnosis:
         guess, replay = self._explain(replayed, self.task.dtype, _BUDGET)
         if guess is None:
             guess, replay = self._explain_coarsely(replayed) or (None, replay)
-        self.findings += _findings(guess or {})
+        self.findings += named(guess or {})
         self._failures(replay, guess or {})
         wrong = [trial for trial in trials if not trial.ok and not trial.failure]
         if wrong and (guess is None or not self.findings):
-            self.findings.append(self._unexplained(trials, wrong[0]))
+            self.findings.append(unexplained(trials, self.subject))
         elif not self.findings:
-            self.findings.append(_raises([t for t in trials if t.failure], trials, self.subject))
+            self.findings.append(raises([t for t in trials if t.failure], trials, self.subject))
         elif guess and all(finding.keywords for finding in self.findings):
             self.keywords = {k: x for one in self.findings for k, x in (one.keywords or {}).items()}
 
@@ -91,25 +80,18 @@ class Diagnosis:
         """Try the narrower dtypes. Lost bits show on most inputs, but not on very short numbers."""
         if sum(not trial.ok and not trial.failure for trial in trials) < len(trials) / 3:
             return None
+        bits, results = self.task.precision.bits, flat(self.results)
         for dtype, precision in PRECISIONS.items():
-            if precision.bits >= self.task.precision.bits:
+            narrow = np.array_equal(precision.round(results), results)
+            if precision.bits >= bits - (0 if narrow else 8):
                 continue
-            guess, replay = self._explain(
-                trials, dtype, _BUDGET // (2 if precision.bits > 16 else 12)
-            )
-            if guess is None:
-                continue
-            results = flat(self.results)
-            if np.array_equal(precision.round(results), results) or self._exact(guess, dtype):
-                like = "TF32 or float16" if dtype == "float16" else dtype
-                computes = f"The results have about {precision.bits} good bits, as in {like}, "
-                computes += f"where {self.task.dtype} has {self.task.precision.bits}."
-                fix = (
-                    "Look for a narrower buffer, cast or constant, and for TF32 in matrix products."
-                )
-                self.findings.append(Finding("precision", computes, fix))
+            budget = _BUDGET // (2 if precision.bits > 16 else 12)
+            guess, replay = self._explain(trials, dtype, budget)
+            if guess is not None:
+                if not (narrow or self._exact(guess, dtype)):
+                    return None
+                self.findings.append(imprecise(dtype, self.task))
                 return guess, replay
-            break
         return None
 
     def _exact(self, guess: Guess, dtype: str) -> bool:
@@ -165,63 +147,11 @@ class Diagnosis:
         ):
             failed = [trial for trial in failed if not _holds_nan(self.task, trial.case)]
             if not any(mistake.code == "zero-as-missing" for mistake in guess):
-                self.findings.append(_NAN_CELLS)
+                self.findings.append(NAN_CELLS)
         if failed:
-            self.findings.append(_raises(failed, replay.trials, self.subject))
-
-    def _unexplained(self, trials: list[Trial], first: Trial) -> Finding:
-        clues = []
-        if agreed := dict.fromkeys(
-            trial.case.name
-            for trial in trials[: [t is first for t in trials].index(True)]
-            if trial.ok
-        ):
-            clues.append(f"It agrees on {len(agreed)} simpler kinds of input")
-            clues[0] += f", and first differs with {first.case.name}."
-        wrong = {
-            name
-            for trial in trials
-            for name, *parts in zip(
-                PARTS, trial.actual or (), trial.expected, trial.allowed, strict=False
-            )
-            if not trial.failure and (ratios(*parts) > 1).any()
-        }
-        if len(wrong) < len(first.expected):
-            clues.append(f"Only {' and '.join(sorted(wrong))} is ever wrong.")
-        if differ(*(self.subject.trial(Answer(*first[:3])) for _ in range(2))):
-            clues.append("The same call twice gives different results.")
-        computes = " ".join(["No set of known mistakes reproduces these numbers.", *clues])
-        return Finding("unexplained", computes, "Step through the input below beside the oracle.")
+            self.findings.append(raises(failed, replay.trials, self.subject))
 
 
-def _findings(guess: Guess) -> list[Finding]:
-    """One finding for each code."""
-    found: dict[str, Finding] = {}
-    for mistake, c in guess.items():
-        computes, fix = (
-            text.replace("{c}", f"{c:.12g}") for text in (mistake.computes, mistake.fix)
-        )
-        new = Finding(mistake.code, computes.replace(" 1·", " "), fix, mistake.keywords)
-        if (old := found.get(new.code)) is not None:
-            new = Finding(new.code, f"{old.computes} {new.computes}", old.fix)
-        found[new.code] = new
-    return list(found.values())
-
-
-def _holds_nan(task: Any, case: Case) -> bool:
+def _holds_nan(task: Task, case: Case) -> bool:
     m, n, _, N = case.sizes
     return "R" in task.takes and np.isnan(case.fill) and m * n > N
-
-
-def _raises(failed: list[Trial], trials: Sequence[Trial], subject: Subject) -> Finding:
-    first = failed[0]
-    names = list(dict.fromkeys(trial.case.name for trial in failed))
-    where = f"With {names[0]}" + f" (and {len(names) - 1} other kinds of input)" * (len(names) > 1)
-    fix = "That input is valid, so handle it."
-    if all(trial.failure for trial in trials):
-        where, fix = "On every input", "P is m×k and Q is n×k, and results have the same shapes."
-        if not subject.is_python:
-            fix = "The protocol is described in docs/checking.md."
-        elif subject.library == "numpy" and (first.failure or "").startswith("raises"):
-            fix += " For tensors, pass arrays='torch' or arrays='jax'."
-    return Finding("raises", f"{where} it {(first.failure or '').rstrip('.')}.", fix)

@@ -26,13 +26,10 @@ def faults(task: Task) -> Iterator[Mistake]:
         "Each observation counts w²: the loss is Σ(w·e)².",
         "Weigh after squaring: Σw·e².",
     )
-    yield Mistake(
-        "stale-state",
-        "zeroed",
-        False,
-        "Each step uses the sum of all gradients so far: p′ = p − η(g₁ + … + gₜ).",
-        "Zero the gradient before each batch, as optimizer.zero_grad() does.",
-    )
+    computes = "Each step uses the sum of all gradients so far: p′ = p − η(g₁ + … + gₜ)."
+    fix = "Zero the gradient before each batch, as optimizer.zero_grad() does."
+    for carried in ((1, 1), (1, 0)):  # an optimizer's weight decay is not part of .grad
+        yield Mistake("stale-state", "carried", carried, computes, fix)
 
 
 def _masks(task: Task) -> Iterator[Mistake]:
@@ -68,16 +65,16 @@ def _masks(task: Task) -> Iterator[Mistake]:
 
 
 def _penalties(task: Task) -> Iterator[Mistake]:
-    def root(axis: Any, factor: float, part: int, X: Any, rho: Array, batch: Batch) -> Any:
+    def root(axis: Any, part: int, X: Any, rho: Array, batch: Batch) -> Any:
         squares = X[part] ** 2 * (rho if axis is None else 1)
         norms = np.sqrt(squares.sum(axis, keepdims=True)).clip(1e-300)
-        return [factor * rho * x / norms for x in (X[part] ** 2, X[part])]
+        return [rho * x / norms / 2 for x in (X[part] ** 2, X[part])]
 
-    norms, factors = {"‖P‖": None, "Σ‖p‖": 1}, {"(λ/2)": 0.5, "λ": 1.0}
-    for norm, factor in product(norms, factors):
-        hook = partial(root, norms[norm], factors[factor])
-        computes = f"The penalty is {factor}{norm}, with a norm that is not squared."
-        yield Mistake("penalty-unsquared", "norm", hook, computes, "Use (λ/2)·(P**2).sum().")
+    for norm, axis in {"‖P‖": None, "Σ‖p‖": 1}.items():
+        computes = f"The penalty is on {norm}, a norm that is not squared."
+        yield Mistake(
+            "penalty-unsquared", "norm", partial(root, axis), computes, "Use (P**2).sum()."
+        )
     computes = "The penalty is −(λ/2)‖p‖², which pushes p away from 0."
     yield Mistake("penalty-sign", "penalty_sign", -1, computes, "Flip it: the step is η(e·q − λp).")
     if task.oracle in ("batch_step", "sgd_epoch"):
@@ -86,16 +83,13 @@ def _penalties(task: Task) -> Iterator[Mistake]:
     if task.oracle in ("loss", "als_sweep"):
         return
 
-    def under_error(factor: Any, shared: bool, batch: Batch, side: int, visits: Any, e: Any) -> Any:
+    def under_error(which: int, shared: bool, batch: Batch, side: int, visits: Any, e: Any) -> Any:
         counts = batch.epoch.counts[side].clip(1) if shared else 1
-        return batch.sums(side, visits * e) * factor(batch) / counts
+        return batch.sums(side, visits * e[which]) / counts
 
-    gains = (lambda b: 1, lambda b: 2, lambda b: 1 / b.N, lambda b: 2 / b.N)
     computes, fix = "The step is η·e(q − λp).", "Move the bracket: η(e·q − λp)."
-    for gain, shared in product(gains, (False, True)):
-        yield Mistake(
-            "penalty-times-error", "rho", partial(under_error, gain, shared), computes, fix
-        )
+    for variant in product((0, 1), (False, True)):
+        yield Mistake("penalty-times-error", "rho", partial(under_error, *variant), computes, fix)
 
 
 def _repeats(task: Task) -> Iterator[Mistake]:

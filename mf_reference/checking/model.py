@@ -78,7 +78,7 @@ class Rules(NamedTuple):
     """Where a hook is None, nothing is done."""
 
     gain: Callable[[Batch, int], Any]  # 2s, for a side
-    rho: Callable[[Batch, int, Array, Array], Array]  # ρ, from a side's visits and errors
+    rho: Callable[[Batch, int, Array, Any], Array]  # ρ, from a side's visits and its (e, 2s·e)
     phases: tuple[tuple[tuple[int, ...], bool], ...]  # parts that move together; with new errors?
     order: Any
     mask: Callable[[Cells, Cells], Cells] | None = None  # from the observed cells and from all
@@ -96,7 +96,7 @@ class Rules(NamedTuple):
     penalty_sign: int = 1
     outside_lr: bool = False
     signs: tuple[int, int] = (1, 1)  # on the data term and on the penalty
-    zeroed: bool = True  # whether each step starts from a gradient of 0
+    carried: tuple[int, int] = (0, 0)  # whether the data term and the penalty pile up over steps
     skips_empty: bool = False  # whether a sweep leaves rows without observations as they are
 
 
@@ -116,7 +116,7 @@ def run(task: Task, case: Case, rules: Rules) -> Result:
         return (np.array(rules.signs[0] * np.sum(rules.gain(epoch, 0) * squares) / 2 + penalty),)
     if task.oracle == "gradients":
         errors = _errors(X, epoch, rules)
-        X = [_gradient(part, X, epoch, rules, errors) for part in parts]
+        X = [np.add(*_gradient(part, X, epoch, rules, errors)) for part in parts]
     elif task.oracle == "als_sweep":
         for moving, _ in rules.phases:
             solved = {part: _solved(part % 2, X, epoch, rules) for part in moving if part < len(X)}
@@ -170,9 +170,10 @@ def _descend(X: list[Array], epoch: Batch, rules: Rules, batch_size: int | None)
             if fresh:
                 errors = _errors(X, batch, rules)
             G = {part: _gradient(part, X, batch, rules, errors) for part in moving if part < len(X)}
-            for part, gradient in G.items():
-                kept[part] = gradient if rules.zeroed else gradient + kept[part]
-                X[part] = X[part] - epoch.case.lr * kept[part]
+            for part, (data, penalty) in G.items():
+                X[part] = X[part] - epoch.case.lr * (data + penalty + kept[part])
+                if any(rules.carried):
+                    kept[part] += rules.carried[0] * data + rules.carried[1] * penalty
 
 
 def _errors(X: list[Array], batch: Batch, rules: Rules) -> tuple[Array, Array, Array]:
@@ -185,7 +186,8 @@ def _errors(X: list[Array], batch: Batch, rules: Rules) -> tuple[Array, Array, A
     )
 
 
-def _gradient(part: int, X: list[Array], batch: Batch, rules: Rules, errors: Any) -> Array:
+def _gradient(part: int, X: list[Array], batch: Batch, rules: Rules, errors: Any) -> Any:
+    """The data term's gradient and the penalty's."""
     side, cells = part % 2, batch.cells
     landed, visits = rules.repeats(side, cells[side]) if rules.repeats else (1, 1)
     pull = errors[part // 2] * (landed * rules.signs[0] * rules.gain(batch, side))
@@ -196,14 +198,15 @@ def _gradient(part: int, X: list[Array], batch: Batch, rules: Rules, errors: Any
     G = np.zeros(X[part].shape)
     np.subtract.at(G, rows, pulls)
     G = _cut(G, part, rules.tail, "data")
-    return G + _penalty(part, X, batch, rules, errors[0], visits)[1] if batch.case.l2 else G
+    return G, _penalty(part, X, batch, rules, errors[0], visits)[1] if batch.case.l2 else 0
 
 
 def _penalty(
     part: int, X: list[Array], batch: Batch, rules: Rules, errors: Array, visits: Any = 1
 ) -> list[Array]:
     """The penalty's terms and gradient, λ included."""
-    rho = rules.rho(batch, part % 2, batch.cells.counted * visits, errors)[:, None]
+    both = errors, errors * rules.gain(batch, part % 2)
+    rho = rules.rho(batch, part % 2, batch.cells.counted * visits, both)[:, None]
     l2 = _l2(part, batch, rules) / (batch.case.lr if rules.outside_lr else 1)
     return [_cut(l2 * x, part, rules.tail, "penalty") for x in rules.norm(part, X, rho, batch)]
 
@@ -228,7 +231,7 @@ def _solved(side: int, X: list[Array], batch: Batch, rules: Rules) -> tuple[Arra
     Y = np.column_stack([X[1 - side], np.ones((len(X[1 - side]), biased))])[cells[1 - side]]
     r = cells.values - batch.case.mean - (X[3 - side][cells[1 - side], 0] if biased else 0)
     w, old = cells.weights * rules.gain(batch, side), np.hstack(X[side::2])
-    rho = rules.rho(batch, side, cells.counted, cells.weights)
+    rho = rules.rho(batch, side, cells.counted, None)
     l2 = np.repeat([_l2(side, batch, rules), _l2(side + 2, batch, rules)], [k, biased])
     new = np.zeros(old.shape) if not rules.skips_empty else old.copy()
     for row in np.unique(cells[side]):

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..validation import Array
-from .case import flat, largest
+from .case import Case, flat, largest
 from .conventions import ANY_ORDER, Mistake, declared
 from .model import run
 from .precision import Precision
@@ -33,6 +33,7 @@ class Replay:
         self.rules = declared(task)
         self._outputs: dict[Any, Array | None] = {}
         self._verdicts: dict[Any, bool | None] = {}
+        self._shuffles: dict[int, list[Any]] = {}  # the order that a trial was found to have
 
     def first_miss(self, guess: Guess, among: Iterable[int] | None = None) -> int | None:
         """The first trial that contradicts the guess."""
@@ -81,14 +82,16 @@ class Replay:
         if trial.actual is None:
             return None
         orders: Sequence[Any] | None = [None]
-        if any(mistake.value is ANY_ORDER for mistake in guess):
-            orders = _orders(trial.case.sizes[3], trial.case.batch_size)
+        if shuffles := any(mistake.value is ANY_ORDER for mistake in guess):
+            orders = self._shuffles.get(t) or _orders(guess, trial.case)
         for order in orders or [None]:
             if (output := self.output(guess, t, order)) is None:
                 return None
             if trial.failure:  # NaN or infinity, which only an overflow reproduces
                 return self._blown(trial, output) or None
-            if self._matches(trial, output, flat(trial.actual)):
+            if self._matches(trial, guess, output, flat(trial.actual)):
+                if shuffles and order and self.precision.bits > 16 and trial.case.batch_size == 1:
+                    self._shuffles[t] = [order]
                 return True
         assert output is not None
         both_blown = self._blown(trial, output) and self._blown(trial, flat(trial.actual))
@@ -101,7 +104,7 @@ class Replay:
             limit = min(limit, 8 * largest(trial.case.factors + trial.expected))
         return not largest((result,)) < limit
 
-    def _matches(self, trial: Trial, output: Array, actual: Array) -> bool:
+    def _matches(self, trial: Trial, guess: Guess, output: Array, actual: Array) -> bool:
         """The oracle's allowance, scaled to the model's result and to the precision on trial."""
         expected, allowed, u = flat(trial.expected), flat(trial.allowed), self.precision.u
         if self.precision is not self.task.precision:
@@ -111,6 +114,8 @@ class Replay:
         start = flat(trial.case.factors) if self.task.updates else 0.0
         growth = largest((output - start,)) / (largest((expected - start,)) or np.inf)
         room = allowed * max(growth, self.task.updates) + 3 * u * largest((output,))
+        if self.task.oracle == "sgd_epoch" and any(mistake.field == "rho" for mistake in guess):
+            room += u * np.abs(start) * trial.case.sizes[3] / trial.case.batch_size  # more writes
         room *= _SLACK.get(self.precision.bits, 1)
         return bool(np.isfinite(room).all() and (np.abs(output - actual) <= room).all())
 
@@ -119,14 +124,17 @@ def _times(c: float, hook: Any, *arguments: Any) -> Any:
     return c * hook(*arguments)
 
 
-def _orders(N: int, batch_size: int) -> Sequence[Any] | None:
+def _orders(guess: Guess, case: Case) -> Sequence[Any] | None:
     """Every order that could give another result, or None if there are too many."""
+    N, batch_size = case.sizes[3], case.batch_size
+    if any(mistake.field == "repeats" for mistake in guess):  # order counts within a batch too
+        batch_size = 1
     if batch_size >= N:
         return [None]
-    if N <= 4:
-        return list(permutations(range(N)))
     if N == batch_size + 1 <= 257:
         return [(*range(last), *range(last + 1, N), last) for last in reversed(range(N))]
+    if N <= 4:
+        return list(permutations(range(N)))
     return None
 
 

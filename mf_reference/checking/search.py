@@ -14,6 +14,9 @@ from .faults import faults
 from .fitting import Fitter
 from .replay import Guess, OutOfSteps, Replay
 
+Move = tuple[Mistake, Guess]
+"""A change, and the guess that it leads to."""
+
 _SMALL = 12  # observations in a trial that is cheap to replay
 
 
@@ -51,45 +54,64 @@ class Search:
         return None
 
     def _repairs(self, guess: Guess, t: int) -> Iterator[Guess]:
-        """Changes to the guess that reproduce trial t too, simplest first."""
-        moves = list(self._moves(guess, t))
-        for size in (1, 2, 3):
-            options = [
-                _changed(guess, chosen)
-                for chosen in combinations(moves, size)
-                if len({mistake.field for mistake in chosen}) == size
-            ]
-            for option in sorted(options, key=lambda one: (len(one), sum(m.fitted for m in one))):
-                self.replay.budget -= 1
-                new = self.fitter.fit(option, t + 1)
-                if new is None or not self.replay.verdict(new, t):
-                    continue
-                if self.replay.first_miss(new, range(t)) is None:
-                    yield new
+        """Changes to the guess that reproduce trial t too, simplest first and of distinct codes."""
+        replay, tried = self.replay, set()
+        for option in self._options(guess, t):
+            codes = frozenset(mistake.code for mistake in option)
+            if codes in tried:
+                continue
+            new = self.fitter.fit(option, t + 1)
+            if new is not None and replay.verdict(new, t) and self._intact(new, range(t)):
+                tried.add(codes)
+                yield new
 
-    def _moves(self, guess: Guess, t: int) -> Iterator[Mistake]:
-        """The distinct changes that show on trial t, but not on the trials before it."""
+    def _options(self, guess: Guess, t: int) -> Iterator[Guess]:
+        ordered = sorted(self.catalogue, key=lambda move: _simplicity(_changed(guess, [move])))
+        moves = []
+        for move, new in self._harmless(guess, ordered, t):
+            moves.append((move, new))
+            yield new
+        distinct = list(self._distinct(guess, moves, t))
+        for size in (2, 3):
+            groups = combinations(distinct, size)
+            options = [_changed(guess, g) for g in groups if len({m.field for m in g}) == size]
+            yield from sorted(options, key=_simplicity)
+
+    def _harmless(self, guess: Guess, moves: list[Mistake], t: int) -> Iterator[Move]:
+        """The moves that leave the cheap trials before t intact."""
         replay = self.replay
-        earlier = [s for s in range(t) if replay.trials[s].case.sizes[3] <= _SMALL]
-        before, seen = replay.output(guess, t), set()
-        for mistake in self.catalogue:
-            changed = _changed(guess, [mistake])
+        small = max(_SMALL, replay.trials[0].case.sizes[3])
+        earlier = [s for s in range(t) if replay.trials[s].case.sizes[3] <= small]
+        for move in moves:
+            changed = _changed(guess, [move])
             if replay.key(changed, t) == replay.key(guess, t):
                 continue
-            suits = not mistake.fitted and replay.first_miss(changed, earlier) is None
-            new = changed if suits else self.fitter.fit(changed, t)
-            if new is None or replay.first_miss(new, earlier) is not None:
+            if not move.fitted and self._intact(changed, earlier):
+                yield move, changed
+            elif (new := self.fitter.fit(changed, t)) is not None and self._intact(new, earlier):
+                yield move, new
+
+    def _distinct(self, guess: Guess, moves: list[Move], t: int) -> Iterator[Mistake]:
+        """One move for each effect on trial t."""
+        before, seen = self.replay.output(guess, t), set()
+        for move, new in moves:
+            after = self.replay.output(new, t)
+            if move.value is ANY_ORDER:
+                yield move
+            elif after is None or (move.fitted and not self.fitter.affects(new, move, t)):
                 continue
-            after = replay.output(new, t)
-            if mistake.value is ANY_ORDER:
-                yield mistake
-            elif after is None or (mistake.fitted and not self.fitter.affects(new, mistake, t)):
-                continue
-            elif mistake.fitted or before is None or not np.allclose(after, before, 1e-13, 0):
-                mark = mistake.field, mistake.fitted, mistake.code, after.astype("f").tobytes()
-                if mark not in seen and replay.first_miss(new, range(t)) is None:
+            elif move.fitted or before is None or not np.allclose(after, before, 1e-13, 0):
+                mark = move.field, move.fitted, move.code, after.astype(np.float32).tobytes()
+                if mark not in seen and self._intact(new, range(t)):
                     seen.add(mark)
-                    yield mistake
+                    yield move
+
+    def _intact(self, guess: Guess, among: Iterable[int]) -> bool:
+        return self.replay.first_miss(guess, among) is None
+
+
+def _simplicity(guess: Guess) -> tuple[int, int]:
+    return len(guess), sum(mistake.fitted for mistake in guess)
 
 
 def _changed(guess: Guess, moves: Iterable[Mistake]) -> Guess:

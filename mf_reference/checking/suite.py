@@ -49,6 +49,7 @@ def ladder(task: Task) -> Iterator[Recipe]:
     yield Recipe("several ratings", 2, 2, 3, penalised=False, shuffled=False)
     yield Recipe("several ratings and a penalty", 2, 2, 3, shuffled=False)
     if task.missing is None:
+        yield Recipe("a rating of 0", 2, 2, 1, odd=(0,) * 4, penalised=False)
         yield Recipe("a rating of 0", 2, 2, 3, odd=(0,))
     yield Recipe("a negative rating", 2, 2, 3, odd=(-1,))
     if task.oracle == "sgd_epoch" and (size := task.batch_size or 1) > 1:
@@ -188,11 +189,11 @@ def _complete(
     lr, l2, mean = rng.uniform((0.2, 0.5, 0.3), (0.35, 0.9, 0.7)) * (1 / scale, scale, scale)
     lr /= gain * max(busiest / 1.5, 1) * max(weights.max(initial=0) / 1.6, 1)
     l2 *= gain * (recipe.penalised or task.oracle == "als_sweep")
-    if task.oracle == "als_sweep" and task.precision.bits < 16:  # keep the systems well conditioned
+    if task.oracle == "als_sweep" and task.dtype == "float16":  # keep the systems well conditioned
         l2 *= 4 * busiest**0.5
     if task.penalty == "batch":
         l2 *= min(1, 2 * busiest * batch_size / max(N, 1))
-    fill = -1.75 * scale * recipe.junk if N % 2 == 0 else 1.75 * scale * recipe.junk
+    fill = (3.0 if N % 2 else -2.5) * scale * recipe.junk
     fill = 0.0 if task.missing == 0 else fill if "M" in task.takes else np.nan
     fixed = (task.lr, task.l2, task.mean)
     lr, l2, mean = (

@@ -137,6 +137,8 @@ def as_task(
         return float(number(key, keywords[key], signed=key == "mean"))
 
     settings = map(setting, _SETTINGS, (0.0, 0.0, 0.0, 1))
+    if (name, dtype_name(dtype)) == ("als_sweep", "bfloat16"):
+        raise ValueError("Rounding in bfloat16 can explain a wrong solve. Check ALS in float32.")
     marker = 0 if missing == 0 else None
     return Task(name, tuple(takes), dtype_name(dtype), marker, *objective[2:], order, *settings)
 

@@ -1,0 +1,91 @@
+"""The wording of findings."""
+
+from collections.abc import Sequence
+from itertools import takewhile
+
+from .case import Answer
+from .precision import PRECISIONS
+from .replay import Guess
+from .report import Finding
+from .state import differ
+from .subject import Subject, Trial
+from .task import Task
+from .tolerance import PARTS, ratios
+
+STALE = Finding(
+    "stale-state",
+    "The same call twice gives different results: each call uses g₁ + … + gₜ, the sum of the "
+    "gradients of all calls so far.",
+    "Zero the accumulator or .grad at the start of every call.",
+)
+NAN_CELLS = Finding(
+    "mask-ignored",
+    "The NaN in missing cells reaches the result: they are fitted, or masked as 0·NaN = NaN.",
+    "Use E = where(isnan(R), 0, R − PQᵀ), or pass missing=0 if 0 marks the missing cells.",
+)
+
+
+def named(guess: Guess) -> list[Finding]:
+    """One finding for each code."""
+    found: dict[str, Finding] = {}
+    for mistake, c in guess.items():
+        computes, fix = (
+            text.replace("{c}", f"{c:.12g}") for text in (mistake.computes, mistake.fix)
+        )
+        new = Finding(mistake.code, computes.replace(" 1·", " "), fix, mistake.keywords)
+        if (old := found.get(new.code)) is not None:
+            new = Finding(new.code, f"{old.computes} {new.computes}", old.fix)
+        found[new.code] = new
+    return list(found.values())
+
+
+def imprecise(dtype: str, task: Task) -> Finding:
+    like = "TF32 or float16" if dtype == "float16" else dtype
+    return Finding(
+        "precision",
+        f"The results have about {PRECISIONS[dtype].bits} good bits, as in {like}, where "
+        f"{task.dtype} has {task.precision.bits}.",
+        "Look for a narrower buffer, cast or constant, and for TF32 in matrix products. "
+        f"If it is intended, check in {dtype}.",
+    )
+
+
+def raises(failed: list[Trial], trials: Sequence[Trial], subject: Subject) -> Finding:
+    first = failed[0]
+    names = list(dict.fromkeys(trial.case.name for trial in failed))
+    where = f"With {names[0]}" + f" (and {len(names) - 1} other kinds of input)" * (len(names) > 1)
+    fix = "That input is valid, so handle it."
+    if all(trial.failure for trial in trials):
+        where, fix = "On every input", "P is m×k and Q is n×k, and results have the same shapes."
+        if not subject.is_python:
+            fix = "The protocol is described in docs/checking.md."
+        elif subject.library == "numpy" and (first.failure or "").startswith("raises"):
+            fix += " For tensors, pass arrays='torch' or arrays='jax'."
+    return Finding("raises", f"{where} it {(first.failure or '').rstrip('.')}.", fix)
+
+
+def unexplained(trials: Sequence[Trial], subject: Subject) -> Finding:
+    """What can be said without a cause."""
+    wrong = [trial for trial in trials if not trial.ok and not trial.failure]
+    clues = ["No set of known mistakes reproduces these numbers."]
+    if agreed := sum(trial.ok for trial in takewhile(lambda trial: trial is not wrong[0], trials)):
+        clues.append(
+            f"It agrees on {agreed} simpler inputs, and differs with {wrong[0].case.name}."
+        )
+    parts = [
+        name
+        for part, name in enumerate(PARTS[: len(wrong[0].expected)])
+        if any(_is_off(trial, part) for trial in wrong)
+    ]
+    if len(parts) < len(wrong[0].expected):
+        clues.append(f"It is wrong only for {' and '.join(parts)}.")
+    if differ(*(subject.trial(Answer(*wrong[0][:3])) for _ in range(2))):
+        clues.append("The same call twice gives different results.")
+    return Finding(
+        "unexplained", " ".join(clues), "Step through the input below beside the oracle."
+    )
+
+
+def _is_off(trial: Trial, part: int) -> bool:
+    results = trial.actual or (), trial.expected, trial.allowed
+    return bool((ratios(*(result[part] for result in results)) > 1).any())
