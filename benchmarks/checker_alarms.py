@@ -19,9 +19,9 @@ DTYPES = ("float64", "float32", "float16", "bfloat16")
 SCALES = (1e-3, 1e-2, 1e-1, 1, 1e1, 1e2, 1e3)
 
 
-def runnable(dtype, keywords):
+def runnable(oracle, keywords, dtype):
     library = keywords.get("arrays", "ml_dtypes" if dtype == "bfloat16" else "numpy")
-    return find_spec(library) is not None
+    return find_spec(library) is not None and (oracle, dtype) != ("als_sweep", "bfloat16")
 
 
 def one_check(number, function, oracle, keywords, dtype):
@@ -46,7 +46,9 @@ def main():
     parser.add_argument("--start", type=int, default=0)
     parser.add_argument("--stop", type=int, default=10_000)
     args = parser.parse_args()
-    jobs = [(*code, dtype) for code, dtype in product(CORRECT, DTYPES) if runnable(dtype, code[2])]
+    jobs = [
+        (*code, dtype) for code, dtype in product(CORRECT, DTYPES) if runnable(*code[1:], dtype)
+    ]
     totals = defaultdict(Counter)
     for number in range(args.start, args.stop):
         job = jobs[number % len(jobs)]

@@ -122,7 +122,7 @@ def _notes(subject: Subject, trials: Sequence[Trial]) -> Iterator[str]:
         for whole in answers(task, [full._replace(values=np.ceil(full.values), fill=0.0)]):
             exact, typed = subject.trial(whole), subject.trial(whole, whole_ratings=True)
             if differ(exact, typed) and not differ(exact, subject.trial(whole)):
-                yield "With ratings of an integer type, the result is truncated. Convert them first."
+                yield "Ratings of an integer type get a truncated result. Convert them to floats."
 
 
 def _covered(task: Task, trials: Sequence[Trial]) -> str:

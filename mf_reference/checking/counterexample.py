@@ -46,7 +46,8 @@ def as_code(subject: Subject, case: Case) -> str:
     lines += [f"{name} = {_literal(subject, x)}" for name, x in given.items()]
     lines.append(f"expected = mf.{task.oracle}({', '.join(_oracle_arguments(task, case))})")
     name = subject.name if subject.name.isidentifier() else "yours"
-    lines.append(f"# actual = {name}({', '.join(f'{key}={key}' for key in given)})")
+    if subject.is_python:
+        lines.append(f"# actual = {name}({', '.join(f'{key}={key}' for key in given)})")
     return "\n".join(lines)
 
 

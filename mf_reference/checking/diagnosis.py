@@ -35,18 +35,16 @@ class Diagnosis:
             self._diagnose(list(trials))
 
     def _diagnose(self, trials: list[Trial]) -> None:
-        replayed = self._stretched(trials) + [t for t in trials if t.case.sizes[3] <= _LONGEST]
+        replayed = self._stretched() + [t for t in trials if t.case.sizes[3] <= _LONGEST]
         guess, replay = self._explain(replayed, self.task.dtype, _BUDGET)
         if guess is None:
             guess, replay = self._explain_coarsely(replayed) or (None, replay)
         self.findings += named(guess or {})
-        self._failures(replay, guess or {})
-        wrong = [trial for trial in trials if not trial.ok and not trial.failure]
-        if wrong and (guess is None or not self.findings):
+        explained = guess is not None and bool(self.findings)
+        self._failures(replay, guess or {}, [t for t in trials if t.case.sizes[3] > _LONGEST])
+        if not explained and any(not trial.ok and not trial.failure for trial in trials):
             self.findings.append(unexplained(trials, self.subject))
-        elif not self.findings:
-            self.findings.append(raises([t for t in trials if t.failure], trials, self.subject))
-        elif guess and all(finding.keywords for finding in self.findings):
+        if guess and all(finding.keywords for finding in self.findings):
             self.keywords = {k: x for one in self.findings for k, x in (one.keywords or {}).items()}
 
     def _run(self, cases: list[Case]) -> list[Trial]:
@@ -59,6 +57,13 @@ class Diagnosis:
     def _draw(self, some: Any) -> list[Trial]:
         return self._run([draw(self.task, recipe, self.rng) for recipe in some])
 
+    def _fresh(self, trials: list[Trial]) -> list[Trial]:
+        """New numbers for every small case, and for the first few large ones that failed."""
+        large = [t.case.sizes for t in trials if not t.ok and max(t.case.sizes) > 17]
+        again = [Recipe("a larger input", m, n, k, min(N, m * n)) for m, n, k, N in large[:2]]
+        small = [recipe for recipe in recipes(self.task) if max(_size(recipe), recipe.k) <= 17]
+        return self._draw(small + [recipe for recipe in again if recipe.m * recipe.n < 2**16])
+
     def _explain(self, trials: list[Trial], dtype: str, budget: int) -> tuple[Guess | None, Replay]:
         """A guess that survives trials which played no part in finding it."""
         replay = Replay(self.task, trials, PRECISIONS[dtype], budget)
@@ -67,8 +72,7 @@ class Diagnosis:
             if (guess := search.explain()) is None:
                 break
             known = len(replay.trials)
-            fresh = [r for r in recipes(self.task) if (r.N or r.m * r.n) <= 17]
-            replay.trials += self._draw(fresh) if guess or dtype != self.task.dtype else []
+            replay.trials += self._fresh(trials) if guess or dtype != self.task.dtype else []
             left, replay.budget = replay.budget, np.inf
             if replay.first_miss(guess, range(known, len(replay.trials))) is None:
                 return guess, replay
@@ -78,7 +82,7 @@ class Diagnosis:
 
     def _explain_coarsely(self, trials: list[Trial]) -> tuple[Guess, Replay] | None:
         """Try the narrower dtypes. Lost bits show on most inputs, but not on very short numbers."""
-        if sum(not trial.ok and not trial.failure for trial in trials) < len(trials) / 3:
+        if sum(not trial.ok and not trial.failure for trial in trials) <= len(trials) / 3:
             return None
         bits, results = self.task.precision.bits, flat(self.results)
         for dtype, precision in PRECISIONS.items():
@@ -111,7 +115,7 @@ class Diagnosis:
         ]
         return 4 * sum(bool(replay.verdict(guess, t)) for t in held) > 3 * len(held)
 
-    def _stretched(self, trials: list[Trial]) -> list[Trial]:
+    def _stretched(self) -> list[Trial]:
         """A ladder of whole blocks, for a kernel that does nothing at all on less than a block."""
 
         def responds(m: int, n: int, k: int) -> bool:
@@ -121,16 +125,17 @@ class Diagnosis:
 
         if self.task.oracle == "predict" or responds(1, 1, 2):
             return []
-        for b in sorted({2, 4, 8, 16, 32, 64, 128, self.task.batch_size or 2}):
+        for b in sorted({2, 4, 8, 16, 32, 64, 128, min(self.task.batch_size or 2, _LONGEST)}):
             for m, n, k in ((1, 1, b), (b, 1, 1), (1, b, 1)):
                 if responds(m, n, 2 * k):
-                    return self._draw(
+                    wide = (
                         r._replace(m=r.m * m, n=r.n * n, k=r.k * k, N=r.N and r.N * m * n)
                         for r in ladder(self.task)
                     )
+                    return self._draw(recipe for recipe in wide if _size(recipe) <= _LONGEST)
         return []
 
-    def _failures(self, replay: Replay, guess: Guess) -> None:
+    def _failures(self, replay: Replay, guess: Guess, too_long: list[Trial]) -> None:
         """Findings for exceptions, wrong shapes and NaN that the guess does not account for."""
         failed = [
             trial
@@ -140,16 +145,18 @@ class Diagnosis:
             and not any(mistake.breaks(trial.case) for mistake in guess)
         ]
         marked = [trial for trial in replay.trials if _holds_nan(self.task, trial.case)]
-        if (
-            marked
-            and len(failed) < len(replay.trials)
-            and all(t.failure and t.actual for t in marked)
-        ):
+        poisoned = marked and all(trial.failure and trial.actual for trial in marked)
+        failed += [] if guess else [trial for trial in too_long if trial.failure]
+        if poisoned and not all(trial.failure for trial in replay.trials):
             failed = [trial for trial in failed if not _holds_nan(self.task, trial.case)]
             if not any(mistake.code == "zero-as-missing" for mistake in guess):
                 self.findings.append(NAN_CELLS)
         if failed:
             self.findings.append(raises(failed, replay.trials, self.subject))
+
+
+def _size(recipe: Recipe) -> int:
+    return recipe.m * recipe.n if recipe.N is None else recipe.N
 
 
 def _holds_nan(task: Task, case: Case) -> bool:

@@ -69,9 +69,7 @@ def unexplained(trials: Sequence[Trial], subject: Subject) -> Finding:
     wrong = [trial for trial in trials if not trial.ok and not trial.failure]
     clues = ["No set of known mistakes reproduces these numbers."]
     if agreed := sum(trial.ok for trial in takewhile(lambda trial: trial is not wrong[0], trials)):
-        clues.append(
-            f"It agrees on {agreed} simpler inputs, and differs with {wrong[0].case.name}."
-        )
+        clues.append(f"It is right on {agreed} simpler inputs, but not with {wrong[0].case.name}.")
     parts = [
         name
         for part, name in enumerate(PARTS[: len(wrong[0].expected)])
@@ -81,9 +79,7 @@ def unexplained(trials: Sequence[Trial], subject: Subject) -> Finding:
         clues.append(f"It is wrong only for {' and '.join(parts)}.")
     if differ(*(subject.trial(Answer(*wrong[0][:3])) for _ in range(2))):
         clues.append("The same call twice gives different results.")
-    return Finding(
-        "unexplained", " ".join(clues), "Step through the input below beside the oracle."
-    )
+    return Finding("unexplained", " ".join(clues), "Step through the smallest failing input.")
 
 
 def _is_off(trial: Trial, part: int) -> bool:

@@ -40,9 +40,9 @@ class Precision(NamedTuple):
 
     def round(self, x: Any) -> Array:
         """The nearest numbers of this type, held in float64."""
-        fraction, exponent = np.frexp(x)
-        near = np.ldexp(np.rint(fraction / self.u) * self.u, exponent)
-        return np.rint(near / self.tiny) * self.tiny if self.tiny > 1e-30 else near
+        spacing = np.ldexp(self.u, np.frexp(x)[1])
+        spacing = np.maximum(spacing, self.tiny)
+        return np.rint(x / spacing) * spacing
 
 
 # float64 gets the worst case, twice over since the oracle rounds too. That would be too loose for

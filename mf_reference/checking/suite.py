@@ -20,6 +20,7 @@ from .case import Answer, Case, answer, is_sharp
 from .task import Task
 
 SIZES = (7, 8, 9, 15, 16, 17, 31, 32, 33, 63, 64, 65, 127, 128, 129, 257, 259)
+_LARGEST_BATCH = 2**16  # a larger one is checked as a single batch
 
 
 class Recipe(NamedTuple):
@@ -52,7 +53,7 @@ def ladder(task: Task) -> Iterator[Recipe]:
         yield Recipe("a rating of 0", 2, 2, 1, odd=(0,) * 4, penalised=False)
         yield Recipe("a rating of 0", 2, 2, 3, odd=(0,))
     yield Recipe("a negative rating", 2, 2, 3, odd=(-1,))
-    if task.oracle == "sgd_epoch" and (size := task.batch_size or 1) > 1:
+    if task.oracle == "sgd_epoch" and 1 < (size := task.batch_size or 1) <= _LARGEST_BATCH:
         yield Recipe("a second batch", size + 1, 1, 2)
         yield Recipe("a second batch", 1, size + 1, 2)
     yield Recipe("a missing cell", 2, 2, 3, 3, penalised=False, junk=False)
@@ -82,7 +83,7 @@ def recipes(task: Task) -> Iterator[Recipe]:
     for turn, (size, k) in enumerate(zip(SIZES, reversed(SIZES), strict=True)):
         m, n = (size, 3 + size // 64)[:: -1 if turn % 2 else 1]
         yield Recipe(f"{m}×{n} ratings at rank {k}", m, n, k, size, odd=odd)
-    if task.oracle == "sgd_epoch" and (size := task.batch_size or 1) > 64:
+    if task.oracle == "sgd_epoch" and 64 < (size := task.batch_size or 1) <= _LARGEST_BATCH:
         side = 2 * isqrt(size)
         yield Recipe("three batches", side, side + 1, 3, 2 * size + 3, odd=odd)
 

@@ -83,6 +83,8 @@ def parameters(function: Any) -> tuple[str, ...]:
     """The inputs that `function` asks for by name."""
     if not callable(function):
         raise ValueError(f"The first argument is {function!r}, but it must be your function.")
+    if any(function is getattr(formulas, name) for name in ORACLES):
+        raise ValueError(f"Pass your own function first, and mf.{function.__name__} second.")
     try:
         asked = signature(function).parameters.values()
     except ValueError:
@@ -101,8 +103,8 @@ def as_task(
 ) -> Task:
     """Validate a check's arguments."""
     name = getattr(oracle, "__name__", oracle)
-    if callable(oracle) and name in ORACLES and oracle is not getattr(formulas, name):
-        raise ValueError(f"Pass your own function first, and the oracle mf.{name} second.")
+    if callable(oracle) and oracle is not getattr(formulas, str(name), None):
+        name = repr(oracle)
     name = choice("oracle", name, ORACLES)
     for key in keywords:
         if key not in KEYWORDS[name]:
