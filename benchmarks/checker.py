@@ -84,9 +84,7 @@ class Problem:
     def gradients(self, factors):
         names = ("P", "Q", "user_bias", "item_bias")
         given = self.given | {name: np.array(x) for name, x in zip(names, factors, strict=False)}
-        return [
-            np.asarray(G, self.dtype) for G in self.function(**{k: given[k] for k in self.takes})
-        ]
+        return [np.array(G, self.dtype) for G in self.function(**{k: given[k] for k in self.takes})]
 
 
 def by_gradcheck(problem):

@@ -8,7 +8,7 @@ import numpy as np
 from .case import Answer, flat
 from .counterexample import as_code, shrink
 from .report import Mismatch, Report, spelled
-from .state import accumulates, differ
+from .state import accumulating, differ
 from .subject import Subject, Trial
 from .suite import answers, own_data, seed_from, suite
 from .task import Task, as_task, parameters
@@ -73,7 +73,8 @@ def diagnose(
         return [*suite(task, seed), *own]
 
     subject, known = Subject(function, task, arrays, device), cases(task)
-    stale = accumulates(subject, next((one for one in known if one.case.l2), known[0]))
+    piling = accumulating(subject, next((one for one in known if one.case.l2), known[0]))
+    stale = any(piling)
     trials = [subject.trial(one) for one in known]
     notes = [] if stale else list(_notes(subject, trials))
     failed = [trial for trial in trials if not trial.ok]
@@ -85,9 +86,10 @@ def diagnose(
 
     from .diagnosis import Diagnosis
 
-    example = min(failed or trials, key=lambda trial: np.prod(trial.case.sizes[:3], dtype=float))
-    example = example if stale else shrink(subject, example)
-    diagnosis, matches = Diagnosis(subject, [*trials, example], stale, seed), None
+    example = (failed or trials)[0]
+    if not stale and not getattr(function, "given_up", None):  # or any input would seem to fail
+        example = shrink(subject, example)
+    diagnosis, matches = Diagnosis(subject, [*trials, example], piling, seed), None
     if diagnosis.keywords is not None:
         matches = keywords | diagnosis.keywords
         other = Subject(function, task._replace(**diagnosis.keywords), arrays, device)

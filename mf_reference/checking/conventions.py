@@ -1,7 +1,7 @@
-"""Ways of being self-consistent but different: the first half of the catalogue.
+"""The catalogue's conventions: ways of being self-consistent but different.
 
-A `Mistake` sets one field of the model's `Rules`. To add one, yield it here or in `faults`. The
-search finds out by itself which oracles and inputs show it. Where two are alike, the first wins.
+A `Mistake` sets one field of the model's `Rules`. To add one, yield it here, in `faults` or in
+`indexing`. The search finds out which oracles and inputs show it. Of two alike, the first wins.
 """
 
 from collections.abc import Callable, Iterator

@@ -16,15 +16,18 @@ from .subject import Subject, Trial
 from .suite import Recipe, answers, draw, ladder, recipes
 from .task import Task
 
-_BUDGET = 36_000  # steps of the model for one search
+_BUDGET = 30_000  # steps of the model for one search
 _LONGEST = 1100  # observations in a trial that the model replays
 
 
 class Diagnosis:
     """`findings`, and the `keywords` that would declare them all, or None."""
 
-    def __init__(self, subject: Subject, trials: Sequence[Trial], stale: bool, seed: int) -> None:
-        self.subject, self.task, self.stale = subject, subject.task, stale
+    def __init__(
+        self, subject: Subject, trials: Sequence[Trial], piling: list[bool], seed: int
+    ) -> None:
+        self.subject, self.task, self.piling = subject, subject.task, piling
+        self.stale = stale = any(piling)
         self.rng = np.random.default_rng([seed, 1])
         self.findings: list[Finding] = [STALE] if stale else []
         self.keywords: dict[str, Any] | None = None
@@ -37,7 +40,7 @@ class Diagnosis:
     def _diagnose(self, trials: list[Trial]) -> None:
         replayed = self._stretched() + [t for t in trials if t.case.sizes[3] <= _LONGEST]
         guess, replay = self._explain(replayed, self.task.dtype, _BUDGET)
-        if guess is None:
+        if guess is None and replay.most_reproduced() <= len(replayed) / 2:
             guess, replay = self._explain_coarsely(replayed) or (None, replay)
         self.findings += named(guess or {})
         explained = guess is not None and bool(self.findings)
@@ -52,7 +55,9 @@ class Diagnosis:
             return [self.subject.trial(known) for known in answers(self.task, cases)]
         if self.task.oracle == "sgd_epoch":
             cases = [case for case in cases if case.sizes[3] <= case.batch_size]
-        return [without_state(self.subject, known) for known in answers(self.task, cases)]
+        return [
+            without_state(self.subject, known, self.piling) for known in answers(self.task, cases)
+        ]
 
     def _draw(self, some: Any) -> list[Trial]:
         return self._run([draw(self.task, recipe, self.rng) for recipe in some])
@@ -71,10 +76,13 @@ class Diagnosis:
         for _ in range(3):
             if (guess := search.explain()) is None:
                 break
+            if not guess and dtype == self.task.dtype:
+                return guess, replay
             known = len(replay.trials)
-            replay.trials += self._fresh(trials) if guess or dtype != self.task.dtype else []
+            replay.trials += self._fresh(trials)
             left, replay.budget = replay.budget, np.inf
-            if replay.first_miss(guess, range(known, len(replay.trials))) is None:
+            verdicts = {replay.verdict(guess, t) for t in range(known, len(replay.trials))}
+            if verdicts - {None} == {True}:
                 return guess, replay
             replay.budget = left
         replay.budget = np.inf
@@ -82,17 +90,19 @@ class Diagnosis:
 
     def _explain_coarsely(self, trials: list[Trial]) -> tuple[Guess, Replay] | None:
         """Try the narrower dtypes. Lost bits show on most inputs, but not on very short numbers."""
-        if sum(not trial.ok and not trial.failure for trial in trials) <= len(trials) / 3:
+        if not self.results:
             return None
         bits, results = self.task.precision.bits, flat(self.results)
         for dtype, precision in PRECISIONS.items():
             narrow = np.array_equal(precision.round(results), results)
-            if precision.bits >= bits - (0 if narrow else 8):
+            if precision.bits >= bits - (0 if narrow else 8) or (self.stale and not narrow):
                 continue
             budget = _BUDGET // (2 if precision.bits > 16 else 12)
             guess, replay = self._explain(trials, dtype, budget)
             if guess is not None:
-                if not (narrow or self._exact(guess, dtype)):
+                sharp = Replay(self.task, trials, self.task.precision, np.inf)
+                misses = sum(sharp.verdict(guess, t) is False for t in range(len(trials)))
+                if 4 * misses < len(trials) or not (narrow or self._exact(guess, dtype)):
                     return None
                 self.findings.append(imprecise(dtype, self.task))
                 return guess, replay

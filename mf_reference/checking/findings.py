@@ -53,7 +53,7 @@ def imprecise(dtype: str, task: Task) -> Finding:
 def raises(failed: list[Trial], trials: Sequence[Trial], subject: Subject) -> Finding:
     first = failed[0]
     names = list(dict.fromkeys(trial.case.name for trial in failed))
-    where = f"With {names[0]}" + f" (and {len(names) - 1} other kinds of input)" * (len(names) > 1)
+    where = f"With {names[0]}" + f" (and {len(failed) - 1} more of the inputs)" * (len(names) > 1)
     fix = "That input is valid, so handle it."
     if all(trial.failure for trial in trials):
         where, fix = "On every input", "P is m×k and Q is n×k, and results have the same shapes."

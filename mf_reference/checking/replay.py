@@ -40,6 +40,10 @@ class Replay:
         among = range(len(self.trials)) if among is None else among
         return next((t for t in among if self.verdict(guess, t) is False), None)
 
+    def most_reproduced(self) -> int:
+        """The number of trials that some guess has reproduced."""
+        return len({key[0] for key, verdict in self._verdicts.items() if verdict})
+
     def verdict(self, guess: Guess, t: int) -> bool | None:
         """Whether the model reproduces trial t, or None if that trial cannot tell."""
         key = self.key(guess, t)

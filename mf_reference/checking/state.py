@@ -1,6 +1,6 @@
 """Code that remembers: what repeating a call shows."""
 
-from itertools import pairwise
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -9,22 +9,20 @@ from .subject import Subject, Trial, judged
 from .tolerance import ratios
 
 
-def accumulates(subject: Subject, known: Answer) -> bool:
-    """Whether repeating one call moves the result by equal steps."""
+def accumulating(subject: Subject, known: Answer) -> list[bool]:
+    """For each part of the result, whether repeating one call moves it by equal steps."""
     trials = [subject.trial(known) for _ in range(2)]
-    if not differ(*trials):
-        return False
-    trials += [subject.trial(known) for _ in range(2)]
-    if any(trial.failure for trial in trials):
-        return False
+    trials += [subject.trial(known) for _ in range(2 * differ(*trials))]
+    if len(trials) == 2 or any(trial.failure for trial in trials):
+        return [False] * len(known.allowed)
+    moved, steady = [], []
     for part, allowed in enumerate(known.allowed):
-        results = [(trial.actual or ())[part] for trial in trials]
-        steps = np.array([after - before for before, after in pairwise(results)])
-        room = 2 * allowed + 4 * subject.task.precision.u * largest(tuple(results))
-        equal = np.abs(steps - steps[0]) <= 2 * room + 1e-4 * largest((steps,))
-        if equal.all() and (np.abs(steps) > 2 * room).all(0).any():
-            return True
-    return False
+        results = tuple((trial.actual or ())[part] for trial in trials)
+        steps = np.diff(results, axis=0)
+        room = 4 * allowed + 8 * subject.task.precision.u * largest(results)
+        moved.append(bool((np.abs(steps) > room).all(0).any()))
+        steady.append((np.abs(steps - steps[0]) <= room + 1e-4 * largest((steps,))).all())
+    return moved if np.logical_and(moved, steady).any() else [False] * len(moved)
 
 
 def differ(first: Trial, second: Trial) -> bool:
@@ -36,12 +34,13 @@ def differ(first: Trial, second: Trial) -> bool:
     )
 
 
-def without_state(subject: Subject, known: Answer) -> Trial:
+def without_state(subject: Subject, known: Answer, which: Sequence[bool]) -> Trial:
     """What an accumulator gains between two equal calls is what a clean call would give."""
     first, second = subject.trial(known), subject.trial(known)
     if first.actual is None or second.actual is None:
         return second
     start = known.case.factors if subject.task.updates else (0.0,) * len(first.actual)
-    clean = tuple(x + b - a for x, a, b in zip(start, first.actual, second.actual, strict=True))
+    parts = zip(start, first.actual, second.actual, strict=True)
+    clean = tuple(x + b - a if stale else b for (x, a, b), stale in zip(parts, which, strict=True))
     lost = subject.task.precision.error(largest(second.actual), known.case.sizes[3])
     return judged(known._replace(allowed=tuple(2 * x + lost for x in known.allowed)), clean)

@@ -119,6 +119,14 @@ def test_a_broken_program_is_reported_and_ended(command, tmp_path, script, said)
 
 
 @posix
+def test_a_hang_is_pinned_on_its_input(command):
+    script = """while read x; do case $x in *'"N": 0'*) sleep 60;; esac; echo '{"loss": 0}'; done"""
+    words = "--exec", shlex.join(["sh", "-c", script]), "--against", "loss", "--timeout", 1
+    status, out, _ = command("check", *words)
+    assert status == 1 and "With no observations" in out
+
+
+@posix
 def test_requests_larger_than_a_pipe_and_null_for_nan():
     script = (
         "import json, sys\nfor line in sys.stdin:\n"

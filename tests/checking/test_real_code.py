@@ -96,6 +96,27 @@ def test_swapped_operands_that_only_square_input_survives():
     assert codes(gradients, mf.gradients) == {"wrong-operand"}
 
 
+def test_accumulator_for_one_side_only():
+    kept = {}
+
+    def gradients(R, M, P, Q, l2):
+        E = M * (R - P @ Q.T)
+        dP = kept.setdefault(P.shape, np.zeros_like(P))
+        dP += l2 * P - E @ Q
+        return dP, l2 * Q - E.T @ P
+
+    assert codes(gradients, mf.gradients) == {"stale-state"}
+
+
+def test_decay_at_missing_cells():
+    def epoch(R, M, P, Q, lr, l2):
+        for u, i in np.ndindex(R.shape):
+            e = M[u, i] * (R[u, i] - P[u] @ Q[i])
+            P[u], Q[i] = P[u] + lr * (e * Q[i] - l2 * P[u]), Q[i] + lr * (e * P[u] - l2 * Q[i])
+
+    assert codes(epoch, mf.sgd_epoch) == {"penalty-count"}
+
+
 def test_user_bias_looked_up_by_item():
     def residual(users, items, values, P, Q, user_bias, item_bias):
         return values - (P[users] * Q[items]).sum(1) - user_bias[items] - item_bias[items]
