@@ -8,7 +8,6 @@ An optimizer is a function of a parameter `x`, its gradient `g` and the rate `lr
 
 It returns the new `x`, followed by the new state.
 
->>> import numpy as np
 >>> momentum(np.ones(2), np.array([1.0, -2.0]), 0.1, velocity=np.zeros(2))
 (array([0.9, 1.2]), array([ 1., -2.]))
 """
@@ -17,6 +16,8 @@ import inspect
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from .validation import choice, number
 
@@ -108,6 +109,28 @@ class Optimizer(NamedTuple):
                 "the new x, then each of its state parameters."
             )
         return result[0], *clock, *result[1:]
+
+    def require_elementwise(self) -> None:
+        """Refuse a sum or a norm, which each engine would take over different entries."""
+
+        def tried(others: float) -> list[Any]:
+            x, g, *state = np.tile([[0.5, others], [others, others]], (2 + self.slots, 1, 1))
+            x, *state = self(x, g, 0.1, [np.ones((2, 1))] * self.counts_steps + state)
+            return [x, *state[self.counts_steps :]]
+
+        try:
+            with np.errstate(all="ignore"):
+                results = tried(0.25), tried(0.25), tried(1e6)
+        except Exception:  # it is for tensors or scalars only, or its engine will say what is wrong
+            return
+        if all(np.shape(part) == (2, 2) for part in results[0]):
+            first, again, changed = (np.array(result)[:, 0, 0] for result in results)
+            if np.allclose(first, changed, equal_nan=True) or not np.array_equal(first, again):
+                return  # or it is random, which hides the answer
+        raise ValueError(
+            "optimizer must return x and its state entry by entry, in the shape of x, with no sum "
+            "or norm over entries. For a step that needs one, pass a function as the whole rule."
+        )
 
 
 PLAIN = Optimizer(plain, False, 0, {})

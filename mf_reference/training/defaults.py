@@ -42,10 +42,7 @@ def spread(train: Ratings, mean: float) -> float:
         parts = np.array_split(train.values, len(train) // 2**16 + 1)
         return (sum(np.square(part - mean).sum() for part in parts) / len(train)) ** 0.5
 
-    with np.errstate(over="ignore"):
-        value = train.plan("spread", mean, measure)
-    if not np.isfinite(value):
-        raise ValueError("The ratings are so large that their squares overflow. Rescale them.")
+    value = train.plan("spread", mean, measure)
     return float(value) if value > 1e-12 * abs(mean) else 1.0
 
 

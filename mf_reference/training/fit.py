@@ -19,7 +19,7 @@ from ..optimizers import Optimizer
 from ..validation import choice, count, number
 from . import defaults
 from .loop import Diverged, Watch, rescaled, train_epochs, within
-from .rules import ALS, Rule, as_rule, streams
+from .rules import ALS, SGD, Rule, as_rule, streams
 from .run import Run, require_ratings
 from .trainers import ENGINES, Job
 
@@ -50,7 +50,7 @@ def fit(
 ) -> Run:
     """Train a model on `train`: a `Ratings`, a SciPy sparse matrix or a matrix with NaN gaps.
 
-    rule        `ALS()` (the default), `SGD()`, `FullBatch()`, or a function.
+    rule        `ALS()`, `SGD()`, `FullBatch()`, or a function: ALS, or SGD without biases.
     rank        the number of factors: 16, or that of `init`.
     epochs      10 for ALS, 40 for SGD and functions, 500 for FullBatch.
     test        ratings to score after each epoch. They never affect the model.
@@ -76,7 +76,6 @@ def fit(
     np.True_
     """
     began = perf_counter()
-    asked = ALS() if rule is None else as_rule(rule)
     start_rng, order_rng = streams(rng)
     train = require_ratings("train", train)
     if isinstance(validation, float | int | np.number):
@@ -84,6 +83,9 @@ def fit(
             raise ValueError(f"validation is {validation}, but a share lies between 0 and 1.")
         train, validation = train.split(float(validation), rng=start_rng)
         train = require_ratings("train, less the validation split,", train)
+    given, rank, biases = _form(train, rank, biases, init)
+    # With no mean to fall back on, ALS shrinks a user with few ratings toward a rating of 0.
+    asked = as_rule(rule) if rule is not None else ALS() if biases else SGD()
     if choice("engine", engine, ENGINES) == "auto" and str(device) != "cpu":
         engine = "torch"
     epochs = defaults.EPOCHS[type(asked)] if epochs is None else count("epochs", epochs, 0)
@@ -100,7 +102,12 @@ def fit(
     if validation is not None and watch.every == 0:
         raise ValueError("eval_every is 0, but early stopping needs scores. Make it 1 or more.")
 
-    model = _untrained(train, asked, rank, biases, init, dtype, start_rng)
+    model = _untrained(train, asked, rank, biases, dtype, start_rng)
+    if isinstance(init, Run):
+        model = _continued(init, model, train)
+    else:
+        for part, values in zip(model.factors, given, strict=False):
+            part[...] = values
     rule = defaults.resolve(asked, train, model.mean)
     ratings = _in_units(train, model.mean, vars(rule)["unit"])
     start = rescaled(model.factors, 1 / vars(rule)["unit"])
@@ -132,16 +139,8 @@ def _calmer(job: Job, model: Run, watch: Watch, rng: np.random.Generator) -> Run
     return None
 
 
-def _untrained(
-    train: Ratings,
-    rule: Rule,
-    rank: Any,
-    biases: Any,
-    init: Any,
-    dtype: np.dtype[Any],
-    rng: np.random.Generator,
-) -> Run:
-    """The model before its first epoch."""
+def _form(train: Ratings, rank: Any, biases: Any, init: Any) -> tuple[Factors, int, bool]:
+    """The factors in `init`, the rank and whether there are biases, which must all agree."""
     given: Factors = ()
     if init is not None:
         given = init.factors if isinstance(init, Run) else as_factors(init, train.shape)
@@ -156,8 +155,15 @@ def _untrained(
         raise ValueError("biases is False, but init has biases. Pass just (P, Q) as init.")
     elif len(given) == 2 and biases and isinstance(init, Run):
         raise ValueError("biases is True, but init was trained without biases. Leave biases out.")
+    return given, k, biases
+
+
+def _untrained(
+    train: Ratings, rule: Rule, k: int, biases: bool, dtype: np.dtype[Any], rng: np.random.Generator
+) -> Run:
+    """A model of rank k that predicts about the training mean."""
     slots = Optimizer.of(vars(rule).get("optimizer", "plain")).slots
-    copies = (6 + slots) * dtype.itemsize + 16  # scoring holds two more, in float64
+    copies = (4 + 2 * slots) * dtype.itemsize + 32  # scoring holds four more, in float64
     require_memory(
         sum(train.shape) * (k + 2) * copies + 3 * k * k * dtype.itemsize * (type(rule) is ALS),
         f"A model of rank {k:,} for {train.shape[0]:,} users and {train.shape[1]:,} items",
@@ -165,20 +171,24 @@ def _untrained(
     )
 
     train = defaults.counted(train)
+    bounds = float(train.values.min()), float(train.values.max())
+    largest = max(-bounds[0], bounds[1], 0 if train.weights is None else float(train.weights.max()))
+    if largest > (limit := 10.0 ** (np.finfo(dtype).maxexp // 8)):
+        raise ValueError(
+            f"train holds a rating or a weight of size {largest:g}, but sums of squares in {dtype} "
+            f"allow {limit:g}. Rescale them."
+        )
     train_mean = float(np.average(train.values, weights=train.weights))
     mean = train_mean if biases else 0.0
-    scale = _START_SPREAD * defaults.spread(train, mean) ** 0.5
+    scale = _START_SPREAD * defaults.spread(train, train_mean) ** 0.5
     factors = [rng.normal(0, scale, (rows, k)).astype(dtype) for rows in train.shape]
+    if not biases:  # then the first factor carries the mean
+        factors[0][:, :1] += abs(train_mean) ** 0.5
+        factors[1][:, :1] += np.copysign(abs(train_mean) ** 0.5, train_mean)
     factors += [np.zeros(rows, dtype) for rows in train.shape if biases]
     users, items = np.split(buckets.counts(train) > 0, [train.shape[0]])
-    bounds = float(train.values.min()), float(train.values.max())
     ids = train.user_ids, train.item_ids
-    model = Run(tuple(factors), mean, train_mean, bounds, (users, items), *ids)
-    if isinstance(init, Run):
-        return _continued(init, model, train)
-    for part, values in zip(factors, given, strict=False):
-        part[...] = values
-    return model
+    return Run(tuple(factors), mean, train_mean, bounds, (users, items), *ids)
 
 
 def _continued(earlier: Run, model: Run, train: Ratings) -> Run:

@@ -24,7 +24,6 @@ _NAMES = ("R", "M", "factors", *_FACTORS, *_COLUMNS, "weights", "mean", "lr", "l
 class FunctionEpochs:
     """One call an epoch, in the oracle's style, f(R, factors, …), or in the checker's.
 
-    `factors` has four parts unless `fit` gets biases=False.
     With `factors`, R is the `Ratings`. Otherwise it is a dense matrix, with NaN in missing cells
     unless the function takes M. `users`, `items` and `values` come freshly shuffled.
     """
@@ -62,7 +61,12 @@ class FunctionEpochs:
                 f"{self.rule} needs {lacking[0]!r}, but the biases come with biases=True, M with a "
                 "dense R, and weights with a dense R or with values."
             )
-        result = self.rule.function(**{name: given[name] for name in self.wanted if name in given})
+        try:
+            result = self.rule.function(**{key: given[key] for key in self.wanted if key in given})
+        except ValueError as error:
+            if self.whole and len(own) == 4 and "unpack" in str(error):
+                error.add_note("factors is (P, Q, user_bias, item_bias), unless biases=False.")
+            raise
         if result is not None:
             if not isinstance(result, tuple | list) or len(result) not in (2, 4):
                 raise ValueError(f"{self.rule} must return the factors, or None to work in place.")

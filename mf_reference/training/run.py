@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -81,7 +82,7 @@ class Run:
         """The same by the ids that the training data had."""
         if self.user_ids is None or self.item_ids is None:
             raise ValueError("The training ratings had indices and no ids. Call predict.")
-        users, items = pairs(lookup(self.user_ids, user_ids), lookup(self.item_ids, item_ids))
+        users, items = pairs(self._find(0, user_ids), self._find(1, item_ids))
         return self._predict(users.ravel(), items.ravel(), clip)[0].reshape(users.shape)
 
     def score(self, ratings: Ratings) -> Score:
@@ -120,6 +121,17 @@ class Run:
 
         return load(path)
 
+    def _find(self, side: int, wanted: Any) -> Any:
+        """As `lookup`, but one known id costs no pass over all the ids."""
+        single = isinstance(wanted, str | int | np.integer)
+        row = self._rows_by_text[side].get(str(wanted)) if single else None
+        return lookup((self.user_ids, self.item_ids)[side], wanted) if row is None else row
+
+    @cached_property
+    def _rows_by_text(self) -> list[dict[str, int]]:
+        sides: Any = self.user_ids, self.item_ids
+        return [{str(one): row for row, one in enumerate(ids.tolist())} for ids in sides]
+
     def _predict(self, users: Array, items: Array, clip: bool) -> tuple[Array, Array, Array]:
         """The predictions, and which users and which items were known."""
         known_users, known_items = self.knows(0, users), self.knows(1, items)
@@ -128,7 +140,11 @@ class Run:
         if len(self.factors) == 4:
             result += np.where(known_users, self.factors[2].take(users, mode="clip"), 0)
             result += np.where(known_items, self.factors[3].take(items, mode="clip"), 0)
-        result[both] = predict(self.factors, users[both], items[both], mean=self.mean)
+        factors, cells = self.factors, (users[both], items[both])
+        if len(users) < min(map(len, factors)):  # `predict` checks every row that it is given
+            factors = tuple(part[rows] for part, rows in zip(factors, cells * 2, strict=False))
+            cells = (np.arange(len(factors[0])),) * 2
+        result[both] = predict(factors, *cells, mean=self.mean)
         return result.clip(*self.bounds) if clip else result, known_users, known_items
 
     def __repr__(self) -> str:
@@ -141,6 +157,8 @@ def require_ratings(name: str, ratings: Any) -> Ratings:
     """Any form of R as a `Ratings` of floats, with something in it to learn from or to score."""
     if isinstance(ratings, str | os.PathLike):
         raise ValueError(f"{name} is a path. Read it first, with read_ratings.")
+    if isinstance(ratings, tuple):
+        raise ValueError(f"{name} is a tuple. Pass Ratings(users, items, values), or an array.")
     if hasattr(ratings, "columns"):
         raise ValueError(
             f"{name} is a table. Pass Ratings.from_frame({name}) if it lists ratings, or "

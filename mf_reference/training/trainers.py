@@ -62,6 +62,8 @@ def trainer(job: Job, rng: np.random.Generator) -> Trainer:
             raise ValueError("engine is 'torch', but a function is its own engine. Leave it out.")
         own = FunctionEpochs(rule, job.ratings, job.start, rng)
         return Trainer("function", own.run, lambda: own.factors, own.squares)
+    if isinstance(rule, FullBatch | SGD) and callable(rule.optimizer):
+        Optimizer.of(rule.optimizer).require_elementwise()
     if isinstance(rule, SGD) and job.engine == "numba":
         return _compiled(job, rule, rng)
     if isinstance(rule, SGD) and job.engine == "auto" and _worth_compiling(job, rule):

@@ -72,7 +72,13 @@ def test_rank_0_fits_biases_alone(rule):
 
 @each_rule
 def test_without_biases(rule):
-    assert share_left(TRAIN, TEST, rule, biases=False) < 0.85
+    assert share_left(TRAIN, TEST, rule, biases=False, retry=False) < 0.85
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_very_sparse_ratings_without_biases_are_not_drawn_toward_0(sign):
+    train, test = (changed(x, sign * x.values) for x in mf.make_ratings(1000, 600, 1500).split(0.2))
+    assert share_left(train, test, None, biases=False) < 1.05
 
 
 @each_rule

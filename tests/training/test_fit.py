@@ -207,6 +207,8 @@ def test_a_test_set_with_its_own_numbering_is_matched_by_id():
     guesses = run.predict_ids(test.user_ids[test.users], test.item_ids[test.items])
     assert run.test.rmse == pytest.approx(np.mean((guesses - test.values) ** 2) ** 0.5)
     assert run.test.rmse == pytest.approx(mf.fit(TRAIN, test=TEST).test.rmse, rel=0.02)
+    ids = zip(test.user_ids[test.users], test.item_ids[test.items], strict=True)
+    assert_close([run.predict_ids(user, item) for user, item in ids], guesses)
     assert run.predict_ids("nobody", "nothing") == run.train_mean
     with pytest.raises(ValueError, match="call predict_ids"):
         run.predict("u1", "é1")

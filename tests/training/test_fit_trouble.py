@@ -151,9 +151,11 @@ def test_the_bar_shows_on_a_terminal_and_leaves_standard_output_alone(
     ("keywords", "message"),
     [
         ({"train": "ratings.csv"}, "read_ratings"),
+        ({"train": (TRAIN.users, TRAIN.items, TRAIN.values)}, "train is a tuple"),
         ({"train": TRAIN[:0]}, "train has no ratings"),
         ({"train": changed(TRAIN, weights=np.zeros(len(TRAIN)))}, "weight above 0"),
         ({"train": changed(TRAIN, TRAIN.values * 1e200)}, "Rescale"),
+        ({"train": changed(TRAIN, TRAIN.values * -1e45), "dtype": "float32"}, "Rescale"),
         ({"test": TEST[:0]}, "test has no ratings"),
         ({"rule": mf.SGD}, r"rule is SGD, but it must be .*SGD\(\)"),
         ({"rule": "als"}, "rule is 'als'"),

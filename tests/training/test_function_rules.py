@@ -92,6 +92,7 @@ def test_a_function_may_return_tensors():
     [
         (lambda R, U, V: None, {}, "needs 'U'"),
         (lambda R, lr: None, {}, "must take `factors`, or P and Q"),
+        (lambda factors: [(P, Q) for P, Q in [factors]], {}, "unless biases=False"),
         (lambda P, Q: P, {}, "must return the factors"),
         (lambda P, Q: (P, Q.T), {}, "returned Q with shape"),
         (lambda P, Q, /: None, {}, "by name"),

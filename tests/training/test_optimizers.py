@@ -1,5 +1,6 @@
 """The optimizers against torch.optim, and a user's own on every engine."""
 
+from fractions import Fraction
 from functools import partial
 
 import numpy as np
@@ -161,8 +162,8 @@ def damped(by):
 
 
 def listed(x, g, lr):
-    """Numba has no type for a set of names."""
-    return x - sum({"rate": lr, "name": 0}.values()) * g * len(repr(locals())[:1])
+    """Numba has no `Fraction`."""
+    return x - float(Fraction(lr)) * g
 
 
 class Scaled:
@@ -234,6 +235,30 @@ def test_what_numba_cannot_compile_runs_on_numpy(optimizer, monkeypatch):
 def test_the_wrong_number_of_results_is_refused(optimizer, engine):
     with pytest.raises(ValueError, match="the new x, then each of its state"):
         mf.fit(SMALL, mf.SGD(optimizer=optimizer), engine=needs(engine))
+
+
+@pytest.mark.parametrize(
+    "optimizer",
+    [
+        lambda x, g, lr: x - lr * g / (1 + np.sum(g * g)),
+        lambda x, g, lr: x - lr * g / np.maximum(np.linalg.norm(g, axis=-1, keepdims=True), 5),
+        lambda x, g, lr, v: (x - lr * g, 1.0),
+        lambda x, g, lr: None,
+    ],
+    ids=["sum", "clipped norm", "one number as state", "nothing"],
+)
+def test_an_optimizer_that_is_not_elementwise_is_refused(optimizer):
+    with pytest.raises(ValueError, match="entry by entry"):
+        mf.fit(SMALL, mf.SGD(optimizer=optimizer))
+
+
+def test_an_optimizer_may_be_random_or_for_tensors_only():
+    def fitted(optimizer, **keywords):
+        return mf.fit(SMALL, mf.SGD(optimizer=optimizer), epochs=2, **keywords).factors
+
+    noise, plain = np.random.default_rng(0).normal, fitted("plain")
+    assert_close(fitted(lambda x, g, lr: x - lr * g + noise(0, 1e-9, x.shape)), plain, 1e-6)
+    assert_close(fitted(lambda x, g, lr: x.sub(g, alpha=lr), engine=needs("torch")), plain)
 
 
 @pytest.mark.parametrize(
