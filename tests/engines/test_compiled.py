@@ -98,7 +98,7 @@ from numba.core.event import install_recorder
 
 train = mf.make_ratings(30, 20, 200)
 report = []
-for rank, optimizer in [(2, "adagrad"), (3, "adagrad"), (2, "rmsprop")][::{step}]:
+for rank, optimizer in [(2, "adagrad"), (3, "adagrad"), (2, "momentum")][::{step}]:
     rule = mf.SGD(optimizer=optimizer)
     with install_recorder("numba:compile") as recorder:
         run = mf.fit(train, rule, rank=rank, epochs=2, engine="numba")
