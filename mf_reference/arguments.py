@@ -105,7 +105,8 @@ def rounded(data: Dense | Ratings) -> Any:
     weights = None if data.weights is None else data.weights.astype(float)
     if isinstance(data, Dense):
         return Dense(data.R.astype(float), data.M, weights)
-    return Ratings(data.users, data.items, data.values.astype(float), data.shape, weights)
+    values, ids = data.values.astype(float), (data.user_ids, data.item_ids)
+    return Ratings.adopt(data.users, data.items, values, data.shape, weights, *ids)
 
 
 @cache

@@ -12,7 +12,7 @@ from .objective import Factors, Objective
 from .validation import Array
 
 _MAX_PRODUCTS = 500
-_ACCURACY = 1e-8
+_ACCURACY = 1e-6  # a bound on the eigenvalue's relative error, which is usually near its square
 
 
 def max_stable_lr(

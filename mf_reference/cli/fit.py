@@ -18,7 +18,7 @@ from .training_options import (
     training_keywords,
 )
 
-_SETTINGS = ("lr", "l2", "optimizer", "batch_size", "order")
+_SETTINGS = ("lr", "l2", "optimizer", "batch_size", "order", "lr_decay")
 _HEADERS = ("epoch", "seconds", "loss", "train RMSE", "validation RMSE", "test RMSE")
 _FORMATS = ("d", ".3f", ",.6g", ".4f", ".4f", ".4f")
 _ROWS = 20
@@ -32,6 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--l2", type=float, help="the penalty (default: from the ratings)")
     add("--batch-size", type=int, metavar="N", help="for sgd (default: 1)")
     add("--order", choices=ORDERS, help="for sgd (default: shuffle)")
+    add("--lr-decay", type=float, metavar="FACTOR", help="for sgd, after each epoch (default: 1)")
     add("--epochs", type=int, help="(default: 10 for als, 40 for sgd, 500 for fullbatch)")
     add_training_arguments(parser, validation=None)
     parser.add_argument("--save", metavar="MODEL.npz", help="write the model, for Run.load")

@@ -116,6 +116,8 @@ class CompiledEpochs:
         sums = span * (optimizer.slots + self.batched)
         clock = sums + width
         used = clock + 3 * (optimizer.counts_steps or self.batched or penalty == "row")
+        lines = max(-(-used // per_line), 1)  # whole lines, so that threads never share one
+        cached = sum(ratings.shape) * lines * LINE < 2**23
         return {
             "K": self.k,
             "WIDTH": width,
@@ -125,7 +127,8 @@ class CompiledEpochs:
             "DECAY": clock + 1,
             "MARK": clock + 2,
             "USED": used,
-            "STRIDE": max(-(-used // per_line), 1) * per_line,  # so threads never share a line
+            "STRIDE": lines * per_line,
+            "AHEAD": 8 if cached else min(max(192 // lines, 8), 64),  # enough to hide main memory
             "PER_LINE": per_line,
             "SLOTS": optimizer.slots,
             "CLOCKS": int(optimizer.counts_steps),
@@ -159,5 +162,5 @@ def sgd_epoch(problem: Problem, lr: float, order: Array | None, batch_size: int)
 
 
 def _aligned_zeros(size: int, dtype: np.dtype[Any]) -> Array:
-    room = np.zeros(size + LINE, dtype)
+    room = np.full(size + LINE, 0, dtype)  # unlike np.zeros, this asks for huge pages
     return room[-room.ctypes.data % LINE // dtype.itemsize :][:size]

@@ -11,6 +11,8 @@ perhaps `weight`. `step` is (lr, the optimizer's settings).
 
 from typing import Any
 
+import numpy as np
+
 from ...optimizers import plain
 from .simd import copy, dot, each, load_strided, pointer, prefetch, store_strided
 
@@ -18,9 +20,8 @@ K = WIDTH = SPAN = SUMS = CLOCK = DECAY = MARK = STRIDE = 0  # WIDTH is K, plus 
 USED = PER_LINE = 0  # how many numbers a row uses, and how many fit a cache line
 SLOTS = CLOCKS = 0  # how many state parameters the optimizer has, and whether it has t
 WEIGHTED = OWN_DECAY = DECAY_ALL = SIMULTANEOUS = ALTERNATING = False
+AHEAD = 0  # how many observations early a row is asked for
 OPTIMIZER: Any = plain
-
-AHEAD = 8  # how many observations early a row is asked for
 
 
 def visit(X: Any, records: Any, order: Any, spans: Any, gain: Any, l2: Any, step: Any) -> None:
@@ -148,7 +149,9 @@ def _record(records: Any, order: Any, t: int) -> Any:
 def _fetch(X: Any, records: Any, order: Any, t: int, stop: int) -> Any:
     """The record of visit t, after asking memory for what later visits need."""
     if order is not None:
-        prefetch(pointer(records, order[min(t + 6 * AHEAD, stop - 1)]))
+        later = order[min(t + AHEAD + 64, stop - 1)]
+        prefetch(pointer(records, later))
+        prefetch(pointer(records, np.int64(later) + 1))  # a record may straddle two cache lines
     coming = _record(records, order, min(t + AHEAD, stop - 1))
     for f in range(0, USED, PER_LINE):
         prefetch(pointer(X, coming.user * STRIDE + f))
