@@ -179,7 +179,7 @@ def speed(args):
     _summarise("an unexplained mismatch", taken)
 
     rng = np.random.default_rng(0)
-    R, M = rng.uniform(1, 5, (200, 300)), rng.random((200, 300)) < 0.5
+    R, M = rng.normal(size=(200, 300)), rng.random((200, 300)) < 0.5
     options = {"arrays": "torch", "data": np.where(M, R, np.nan), "rank": 16}
     ours = statistics.median(
         timed(mf.check, gradients_autograd, mf.gradients, rng=next(seeds), **options)[0]

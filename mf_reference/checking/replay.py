@@ -117,7 +117,8 @@ class Replay:
             return trial.ok
         start = flat(trial.case.factors) if self.task.updates else 0.0
         growth = largest((output - start,)) / (largest((expected - start,)) or np.inf)
-        room = allowed * max(growth, self.task.updates) + 3 * u * largest((output,))
+        may_shrink = self.precision.bits < 16 and not self.task.updates  # where sharpness is scarce
+        room = allowed * max(growth, not may_shrink) + 3 * u * largest((output,))
         if self.task.oracle == "sgd_epoch" and any(mistake.field == "rho" for mistake in guess):
             room += u * np.abs(start) * trial.case.sizes[3] / trial.case.batch_size  # more writes
         room *= _SLACK.get(self.precision.bits, 1)
@@ -130,9 +131,10 @@ def _times(c: float, hook: Any, *arguments: Any) -> Any:
 
 def _orders(guess: Guess, case: Case) -> Sequence[Any] | None:
     """Every order that could give another result, or None if there are too many."""
-    N, batch_size = case.sizes[3], case.batch_size
-    if any(mistake.field == "repeats" for mistake in guess):  # order counts within a batch too
-        batch_size = 1
+    (m, n, _, N), fields = case.sizes, {mistake.field for mistake in guess}
+    N = m * n if "mask" in fields else N
+    # Order counts within a batch too, once some of its observations are lost.
+    batch_size = 1 if fields & {"repeats", "tail"} else case.batch_size
     if batch_size >= N:
         return [None]
     if N == batch_size + 1 <= 257:

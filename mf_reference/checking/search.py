@@ -54,15 +54,15 @@ class Search:
         return None
 
     def _repairs(self, guess: Guess, t: int) -> Iterator[Guess]:
-        """Changes to the guess that reproduce trial t too, simplest first and of distinct codes."""
-        replay, tried = self.replay, set()
+        """Changes to the guess that reproduce trial t too, simplest first, with none to spare."""
+        replay = self.replay
+        found: list[Guess] = []
         for option in self._options(guess, t):
-            codes = frozenset(mistake.code for mistake in option)
-            if codes in tried:
+            if any(_codes(old) == _codes(option) or old.keys() <= option.keys() for old in found):
                 continue
             new = self.fitter.fit(option, t + 1)
             if new is not None and replay.verdict(new, t) and self._intact(new, range(t)):
-                tried.add(codes)
+                found.append(new)
                 yield new
 
     def _options(self, guess: Guess, t: int) -> Iterator[Guess]:
@@ -108,6 +108,10 @@ class Search:
 
     def _intact(self, guess: Guess, among: Iterable[int]) -> bool:
         return self.replay.first_miss(guess, among) is None
+
+
+def _codes(guess: Guess) -> set[str]:
+    return {mistake.code for mistake in guess}
 
 
 def _simplicity(guess: Guess) -> tuple[int, int]:

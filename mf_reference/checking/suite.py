@@ -47,8 +47,9 @@ def ladder(task: Task) -> Iterator[Recipe]:
     yield from [Recipe("a penalty", 1, 1, 2, weighted=False)] * 2
     if task.weighted:
         yield Recipe("a weight", 1, 1, 2)
-    yield Recipe("several ratings", 2, 2, 3, penalised=False, shuffled=False)
-    yield Recipe("several ratings and a penalty", 2, 2, 3, shuffled=False)
+    for name, penalised in (("several ratings", False), ("several ratings and a penalty", True)):
+        yield Recipe(name, 1, 3, 2, penalised=penalised, shuffled=False)
+        yield Recipe(name, 2, 2, 3, penalised=penalised, shuffled=False)
     if task.missing is None:
         yield Recipe("a rating of 0", 2, 2, 1, odd=(0,) * 4, penalised=False)
         yield Recipe("a rating of 0", 2, 2, 3, odd=(0,))
@@ -210,4 +211,4 @@ def _is_well_posed(task: Task, case: Case) -> bool:
         return True
     m, n, k, _ = case.sizes
     counts = np.bincount(np.concatenate([case.users, case.items + m]), minlength=m + n)
-    return bool(counts.min() > k + task.biased)
+    return bool(counts.min() > k + task.biased and case.values.any())

@@ -209,7 +209,7 @@ def test_autograd_of_unsquared_norms_and_squared_weights():
         return torch.autograd.grad(loss, (P, Q))
 
     found = codes(gradients, mf.gradients, arrays="torch", dtype="float32")
-    assert found == {"data-scale", "weights-squared", "penalty-unsquared"}
+    assert found == {"data-scale", "weights-squared", "penalty-unsquared", "penalty-scale"}
 
 
 def test_grad_that_survives_between_calls():
