@@ -29,6 +29,7 @@ class Case(NamedTuple):
     mean: float
     batch_size: int
     fill: float
+    drift: Factors | None = None  # how far a gradient left from earlier calls moves each part
 
     @property
     def sizes(self) -> tuple[int, int, int, int]:

@@ -44,9 +44,11 @@ class Diagnosis:
             guess, replay = self._explain_coarsely(replayed) or (None, replay)
         self.findings += named(guess or {})
         explained = guess is not None and bool(self.findings)
-        self._failures(replay, guess or {}, [t for t in trials if t.case.sizes[3] > _LONGEST])
+        self._failures(replay, guess, [t for t in trials if t.case.sizes[3] > _LONGEST])
         if not explained and any(not trial.ok and not trial.failure for trial in trials):
             self.findings.append(unexplained(trials, self.subject))
+        if not self.findings:  # a failed trial is never left without one
+            self.findings.append(raises([t for t in trials if t.failure], trials, self.subject))
         if guess and all(finding.keywords for finding in self.findings):
             self.keywords = {k: x for one in self.findings for k, x in (one.keywords or {}).items()}
 
@@ -145,12 +147,14 @@ class Diagnosis:
                     return self._draw(recipe for recipe in wide if _size(recipe) <= _LONGEST)
         return []
 
-    def _failures(self, replay: Replay, guess: Guess, too_long: list[Trial]) -> None:
+    def _failures(self, replay: Replay, found: Guess | None, too_long: list[Trial]) -> None:
         """Findings for exceptions, wrong shapes and NaN that the guess does not account for."""
+        guess, may_diverge = found or {}, found is None and self.task.oracle == "sgd_epoch"
         failed = [
             trial
             for t, trial in enumerate(replay.trials)
             if trial.failure
+            and not (may_diverge and trial.actual and trial.case.sizes[3] > trial.case.batch_size)
             and not (guess and replay.verdict(guess, t))
             and not any(mistake.breaks(trial.case) for mistake in guess)
         ]

@@ -165,15 +165,17 @@ def _descend(X: list[Array], epoch: Batch, rules: Rules, batch_size: int | None)
             Batch(epoch.cells.take(slice(t, t + batch_size)), epoch, epoch.case) for t in starts
         ]
     kept: list[Any] = [0.0] * len(X)
+    drift: list[Any] = [x.reshape(len(x), -1) for x in epoch.case.drift or ()] or list(kept)
     for batch in batches:
         for moving, fresh in rules.phases:
             if fresh:
                 errors = _errors(X, batch, rules)
             G = {part: _gradient(part, X, batch, rules, errors) for part in moving if part < len(X)}
             for part, (data, penalty) in G.items():
-                X[part] = X[part] - epoch.case.lr * (data + penalty + kept[part])
+                X[part] = X[part] - epoch.case.lr * (data + penalty + kept[part]) + drift[part]
                 if any(rules.carried):
                     kept[part] += rules.carried[0] * data + rules.carried[1] * penalty
+    X[:] = [x - len(batches) * moved for x, moved in zip(X, drift, strict=True)]
 
 
 def _errors(X: list[Array], batch: Batch, rules: Rules) -> tuple[Array, Array, Array]:

@@ -42,5 +42,9 @@ def without_state(subject: Subject, known: Answer, which: Sequence[bool]) -> Tri
     start = known.case.factors if subject.task.updates else (0.0,) * len(first.actual)
     parts = zip(start, first.actual, second.actual, strict=True)
     clean = tuple(x + b - a if stale else b for (x, a, b), stale in zip(parts, which, strict=True))
+    if subject.task.updates:
+        moves = zip(start, first.actual, which, strict=True)
+        drift = tuple((a - x) * stale for x, a, stale in moves)
+        known = known._replace(case=known.case._replace(drift=drift))
     lost = subject.task.precision.error(largest(second.actual), known.case.sizes[3])
     return judged(known._replace(allowed=tuple(2 * x + lost for x in known.allowed)), clean)

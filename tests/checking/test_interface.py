@@ -49,7 +49,7 @@ def test_the_counterexample_is_small_and_runs(arrays, dtype):
     pytest.importorskip(arrays)
 
     def epoch(users, items, values, weights, P, Q, lr):
-        for u, i, r, w in zip(users, items, values, weights, strict=True):
+        for u, i, r, w in reversed(list(zip(users, items, values, weights, strict=True))):
             e = w * (r - P[u] @ Q[i]) * (r != 0)
             P[u], Q[i] = P[u] + lr * e * Q[i], Q[i] + lr * e * P[u]
         return P, Q
