@@ -1,7 +1,6 @@
 """The wording of findings."""
 
 from collections.abc import Sequence
-from itertools import takewhile
 
 from .case import Answer
 from .precision import PRECISIONS
@@ -68,8 +67,8 @@ def unexplained(trials: Sequence[Trial], subject: Subject) -> Finding:
     """What can be said without a cause."""
     wrong = [trial for trial in trials if not trial.ok and not trial.failure]
     clues = ["No set of known mistakes reproduces these numbers."]
-    if agreed := sum(trial.ok for trial in takewhile(lambda trial: trial is not wrong[0], trials)):
-        clues.append(f"It is right on {agreed} simpler inputs, but not with {wrong[0].case.name}.")
+    if trials[0].ok:
+        clues.append(f"It is right on simpler inputs, and first differs with {wrong[0].case.name}.")
     parts = [
         name
         for part, name in enumerate(PARTS[: len(wrong[0].expected)])
