@@ -104,7 +104,8 @@ def _penalties(task: Task) -> dict[str, str]:
     return {"row": every, "observation": each}
 
 
-def _no_observations(case: Case) -> bool:
+def no_observations(case: Case) -> bool:
+    """The input that some conventions leave undefined."""
     return len(case.users) == 0
 
 
@@ -116,7 +117,7 @@ def _data_scales(task: Task) -> Iterator[Mistake]:
     asked = f"{_LOSSES[task.scale]}, whose pull on p is {_PULLS[task.scale]}"
     for scale in SCALES:
         computes = f"The data term is {_LOSSES[scale]}, whose pull on p is {_PULLS[scale]}."
-        breaks = {"breaks": _no_observations} if "N" in _LOSSES[scale] else {}
+        breaks = {"breaks": no_observations} if "N" in _LOSSES[scale] else {}
         details: Any = {"keywords": {"scale": scale}, **breaks}
         yield Mistake("data-scale", "gain", _GAINS[scale], computes, f"Use {asked}.", **details)
     if task.oracle == "als_sweep":  # only the ratio of the two terms shows, so λ takes the blame
@@ -128,7 +129,7 @@ def _data_scales(task: Task) -> Iterator[Mistake]:
     }
     for text, divisor in (_DIVISORS | by_row).items():
         computes = f"The data term is {{c}}·½Σe²{text}, whose pull on p is {{c}}·e·q{text}."
-        details = {"fitted": True} | ({"breaks": _no_observations} if text else {})
+        details = {"fitted": True} | ({"breaks": no_observations} if text else {})
         yield Mistake("data-scale", "gain", _over(divisor), computes, f"Use {asked}.", **details)
 
 
@@ -141,7 +142,7 @@ def _penalty_scales(task: Task) -> Iterator[Mistake]:
     for text, divisor in _DIVISORS.items():
         computes = f"The penalty is {{c}}·(λ/2)‖p‖²{text}, whose gradient is {{c}}·λp{text}."
         advice = fix if text else f"{fix} To keep your convention, hand your code l2 / {{c}}."
-        details: Any = {"fitted": True} | ({"breaks": _no_observations} if text else {})
+        details: Any = {"fitted": True} | ({"breaks": no_observations} if text else {})
         yield Mistake("penalty-scale", "share", _over(divisor), computes, advice, **details)
 
 
@@ -152,7 +153,8 @@ def _penalty_counts(task: Task) -> Iterator[Mistake]:
     for text in names | _COUNTS:
         computes = f"The penalty λp is applied {text}{each * text.endswith('once')}."
         keywords = {"penalty": names[text]} if text in names else None
-        yield Mistake("penalty-count", "rho", _COUNTS[text], computes, fix, keywords)
+        details: Any = {"breaks": no_observations} if names.get(text) == "batch" else {}
+        yield Mistake("penalty-count", "rho", _COUNTS[text], computes, fix, keywords, **details)
     computes = "A row without observations is not penalised: p′ = p."
     yield Mistake("penalty-count", "skips_empty", True, computes, "Set such rows to 0.")
 

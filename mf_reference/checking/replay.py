@@ -9,7 +9,7 @@ import numpy as np
 
 from ..validation import Array
 from .case import Case, flat, largest
-from .conventions import ANY_ORDER, Mistake, declared
+from .conventions import ANY_ORDER, Mistake, declared, no_observations
 from .model import run
 from .precision import Precision
 from .subject import Trial
@@ -83,7 +83,8 @@ class Replay:
 
     def _judge(self, guess: Guess, t: int) -> bool | None:
         trial = self.trials[t]
-        if trial.actual is None:
+        undefined = trial.case.sizes[3] == 0 and any(m.breaks is no_observations for m in guess)
+        if trial.actual is None or undefined:
             return None
         orders: Sequence[Any] | None = [None]
         if shuffles := any(mistake.value is ANY_ORDER for mistake in guess):

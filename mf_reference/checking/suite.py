@@ -66,7 +66,8 @@ def ladder(task: Task) -> Iterator[Recipe]:
     yield Recipe("rank 1", 3, 2, 1, 5)
     yield Recipe("sizes of 1", 1, 1, 1)
     yield Recipe("equal sizes", 3, 3, 3, 3)
-    if not task.objective.averages:  # 1/N has no meaning there
+    # Without observations 1/N has no meaning, and code may or may not count one empty batch.
+    if not task.objective.averages and task.penalty != "batch":
         yield Recipe("no observations", 2, 3, 2, 0)
 
 

@@ -200,6 +200,20 @@ def test_embedding_model_faults():
     assert "stale-state" in found
 
 
+def test_split_gives_one_empty_batch_for_no_observations():
+    pytest.importorskip("torch")
+
+    def epoch(users, items, values, P, Q, lr, l2):
+        for u, i, r in zip(users.split(4), items.split(4), values.split(4), strict=True):
+            p, q = P[u], Q[i]
+            e = lr * (r - (p * q).sum(1))[:, None]
+            P.mul_(1 - lr * l2).index_add_(0, u, e * q)
+            Q.mul_(1 - lr * l2).index_add_(0, i, e * p)
+
+    report = mf.diagnose(epoch, mf.sgd_epoch, batch_size=4, arrays="torch")
+    assert report.matches == {"batch_size": 4, "penalty": "batch"}
+
+
 def test_autograd_of_unsquared_norms_and_squared_weights():
     torch = pytest.importorskip("torch")
 
