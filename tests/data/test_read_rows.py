@@ -54,6 +54,9 @@ SAME = {
     "only column left": "date,user,item,hours\nx,a,01,3.5\nx,b,1,0\nx,a,1,-2\n",
     "timestamps, no header": BODY.replace("\n", ",964982703\n"),
     "a number for a name": "user,item,0\n" + BODY,
+    "R's write.table": '"user" "item" "rating"\n"1" "a" "01" 3.5\n"2" "b" "1" 0\n"7" "a" "1" -2\n',
+    "doubled tabs": BODY.replace(",", "\t\t"),
+    "pandas' column numbers": "0,1,2,3\n" + BODY.replace("\n", ",964982703\n"),
     "remarks": 'user,item,rating,remark\na,01,3.5,"so,\n""so"""\nb,1,0\na,1,-2,12" vinyl\n',
 }
 
@@ -106,6 +109,10 @@ def test_options(read, rows, content, options):
         ("3.5,5,4\n2,4.5,1\n", 'layout="matrix"'),
         ("3,5,4\n2,?,1\n", 'layout="matrix"'),
         (",A,B,C\nann,3,5,4\n", 'layout="matrix"'),
+        ("0,1,2\n7,8,3\n", "line 1: .*header=True or header=False"),
+        ("1,1,964982703\n1,2,964983815\n", "rating=2"),
+        ("Film;Bewertung;Nutzer\n7;3,5;1\n", "rating=2"),
+        ("".join(f"{n // 20},{n % 5},{n}\n" for n in range(60)), "rating=2"),
         ("1,1,964982703,3\n", "user=0, item=1, rating=2"),
         ((CLEAN + "é,1,3\n").encode("cp1252"), "line 5: byte 0xe9.*encoding="),
         (CLEAN.encode("utf-16"), "line 1: .*encoding="),
@@ -143,6 +150,26 @@ def test_bad_options_are_named(read, options):
 def test_other_cells_or_the_option_settle_the_decimal_mark(read, cells, decimal, values):
     content = "".join(f"1;{item};{cell}\n" for item, cell in enumerate(cells.split("|")))
     assert read(content, decimal=decimal).values.tolist() == values
+
+
+def test_the_options_overrule_each_doubt(read, rows):
+    assert rows(read("0,1,2\n", header=False)) == [("0", "1", 2)]
+    assert rows(read("1,1,964982703\n", rating=2)) == [("1", "1", 964982703)]
+
+
+@pytest.mark.parametrize("block", [1, 2**17])
+def test_quotes_escaped_as_in_book_crossing(read, rows, block, monkeypatch):
+    monkeypatch.setattr(text, "BLOCK", block)
+    content = '"User-ID";"ISBN";"Book-Rating"\n"5";"07\\"";"0"\n"6";"\\"04\\"";"6"\n"7";"1";"2"\n'
+    ratings = read(content, sep=";", header=True)
+    assert rows(ratings) == [("5", '07"', 0), ("6", '"04"', 6), ("7", "1", 2)]
+    assert read(HEAD + '1,"C:\\",3\n1,"\\""",4\n').item_ids.tolist() == ["C:\\", '\\"']
+
+
+def test_other_formats_are_named(read, rows):
+    with pytest.raises(ValueError, match=r"A \.xlsx file is not delimited text"):
+        read(zipped({"xl/workbook.xml": "<a/>"}), "r.xlsx")
+    assert rows(read(CLEAN, "really-text.xls")) == ROWS
 
 
 def test_ids_are_kept_as_typed(read, rows):

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
-from itertools import chain, islice
+from itertools import chain, islice, tee
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -96,16 +96,26 @@ class Table:
         return self.decimal == "." or (self.decimal is None and self.sep != ";")
 
     def _rows(
-        self, first: int, block: str, width: int, least: int, blanks: bool = False
+        self,
+        first: int,
+        block: str,
+        width: int,
+        least: int,
+        blanks: bool = False,
+        escaped: bool = False,
     ) -> tuple[Array, list[Any]]:
         block, sep = _with_one_character(block, self.sep)
-        more = (_with_one_character(line, self.sep)[0] for line in iter(self.text.line, ""))
+        more, taken = tee(_with_one_character(x, self.sep)[0] for x in iter(self.text.line, ""))
         lines = [line + "\n" for line in block.split("\n")[:-1]]
         reader = self._reader(chain(lines, more), sep, strict=True)
         rows: list[list[str]] = []
         try:
             rows.extend(islice(reader, len(lines)))
         except csv.Error as error:
+            block += "".join(islice(taken, max(reader.line_num - len(lines), 0)))
+            if not escaped and (escape := f"\\{self.quote}") in block:  # as MySQL exports quotes
+                block = block.replace(escape, 2 * escape[1:]).replace(sep, self.sep)
+                return self._rows(first, block, width, least, blanks, escaped=True)
             raise LineError(
                 first + sum(map(_height, rows)),
                 f"a quote is unpaired, or a cell is too long ({error}). "

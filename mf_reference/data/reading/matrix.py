@@ -11,7 +11,7 @@ from ..columns import listed, named_roles, shown
 from ..ratings import Ratings
 from .cells import Row, Table, require_room
 from .numerals import decimal_mark, is_missing, is_word
-from .triples import without_titles
+from .triples import counts_columns, without_titles
 
 
 def read(table: Table, header: bool | None) -> Ratings:
@@ -74,7 +74,7 @@ def _has_header(rows: list[Row]) -> bool:
     if (corner and _is_corner(corner)) or (words and (not corner or 2 * words >= len(rest[:100]))):
         return True
     side = [row.cells[0] for row in rows[1:]]
-    counting = len(cells) > 3 and cells == [str(at) for at in range(len(cells))]
+    counting = len(cells) > 3 and counts_columns(cells)
     if not counting and (corner or not _could_be_ids(rest) or not _could_be_ids(side)):
         return False
     if not corner and (all(map(is_word, side)) or (rest[0] == side[0] == "0")):

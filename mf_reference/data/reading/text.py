@@ -16,6 +16,7 @@ from ..columns import listed
 BLOCK = 2**17
 MAX_LINE = 2**24
 _COMPRESSORS = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma"}
+_NOT_TABLES = r"\.(xls[xmb]?|ods|numbers|parquet|feather|jsonl?|pkl|np[yz]|mat|rds)(\.gz)?$"
 
 
 class LineError(ValueError):
@@ -87,6 +88,11 @@ def open_text(path: str, encoding: str) -> Iterator[Text]:
                 file = import_module(_COMPRESSORS[suffix]).open(file)
             yield Text(stack.enter_context(io.TextIOWrapper(file, encoding, "surrogateescape")))
     except ValueError as error:
+        if kind := re.search(_NOT_TABLES, path.lower()):
+            raise ValueError(
+                f"{path}: A .{kind[1]} file is not delimited text. Save it as CSV, or load it as a "
+                f"data frame for Ratings.from_frame. Read as text, it gave: {error}"
+            ) from None
         raise ValueError(f"{path}{',' if isinstance(error, LineError) else ':'} {error}") from None
     except (
         OSError,

@@ -28,6 +28,8 @@ def read(table: Table, header: bool | None, options: dict[str, Any]) -> tuple[Ra
         )
     try:
         at = choose(names, options) if names else _by_position(body, width, options)
+        if options["rating"] is None and (not names or named_roles(names) < 2):
+            _refuse_doubt(body, at, names)
     except ValueError as error:
         raise ValueError(f"{error} {_OR_MATRIX}") from None
     numeric = [at[role] for role in ("rating", "weight") if role in at]
@@ -75,13 +77,23 @@ def _find_table(
             below = rows[at + 1 : at + 2]
             if not is_comment(row.cells) or all(len(r.cells) == len(names) for r in below):
                 table.text.skip(row.stop)
-                return names, rows[at + 1 :]
+                return [""] * _has_row_names(table, names, rows[at + 1 :]) + names, rows[at + 1 :]
         if widest_data >= 3 and at > 30:
             break
     rows = without_titles(table)
     if not rows:
         raise ValueError("It holds no ratings.")
     first, below = rows[0], rows[1:]
+    if header is not False and len(first.cells) >= 3 and counts_columns(first.cells):
+        if header is None and first.cells == ["0", "1", "2"]:
+            raise LineError(
+                table.text.first_line + first.start,
+                "0, 1, 2 could be a rating, or the column numbers that pandas writes. "
+                "Pass header=True or header=False.",
+            )
+        if below:
+            table.text.skip(first.stop)
+            return [], below
     if header is None:
         recurs = any(cell in _column(below, at) for at, cell in enumerate(first.cells[:2]))
         words = all(map(numerals.is_word, first.cells[1:3]))
@@ -104,6 +116,18 @@ def without_titles(table: Table) -> list[Row]:
     return rows
 
 
+def counts_columns(cells: list[str]) -> bool:
+    """Whether a row is the header that pandas gives to columns without names."""
+    return cells == [str(at) for at in range(len(cells))]
+
+
+def _has_row_names(table: Table, names: list[str], body: list[Row]) -> bool:
+    """R's `write.table` starts each row with its name in quotes, and gives that column none."""
+    wider = all(len(row.cells) == len(names) + 1 for row in body)
+    distinct = len(set(_column(body, 0))) == len(body)
+    return table.sep == " " and table.text.head.startswith('"') and wider and distinct
+
+
 def _are_names(cells: list[str], asked: set[str]) -> bool:
     known = named_roles(cells) + sum(cell.lower() in asked for cell in cells)
     return known >= 2 and sum(map(bool, cells)) >= 3 and len(set(cells) - {""}) >= 3
@@ -114,23 +138,37 @@ def _by_position(body: list[Row], width: int, options: dict[str, Any]) -> dict[s
     chosen = by_option([str(at) for at in range(width)], options)
     lacking = [role for role in NEEDED if role not in chosen]
     free = [at for at in range(width) if at not in chosen.values()]
+    if width > 4 and not any(any(row.cells[1::2]) for row in body):  # each separator is doubled
+        free = [at for at in free if at % 2 == 0]
     if len(free) < len(lacking):
         raise ValueError(f"Its {width} columns leave none for the {lacking[-1]}.")
     chosen.update(zip(lacking, free, strict=False))
-    if "rating" in lacking:
-        largest = max(_sizes(body, chosen["rating"]), default=0)
-        spare = [_sizes(body, at) for at in free[len(lacking) :][:20]]
-        users, items = _sizes(body, chosen["user"]), _sizes(body, chosen["item"])
-        # Ids are neither fractions nor absent, and what follows a rating is far larger, as time is.
-        unlike_ids = any(size % 1 for size in users + items) or any(
-            cell in ("?", "NA", "nan", "NaN") for row in body for cell in row.cells[:2]
-        )
-        if (users and items and unlike_ids) or any(0 < max(s) <= 10 * largest for s in spare if s):
-            raise ValueError(
-                f"It has no header, and several columns ({listed(body[0].cells)}) could hold the "
-                "rating. Pass positions, such as user=0, item=1, rating=2."
-            )
     return chosen
+
+
+def _refuse_doubt(body: list[Row], at: dict[str, int], names: list[str]) -> None:
+    """Where only their order gave the columns their roles, the cells must bear that out."""
+    if not body:
+        return
+    users, items, ratings = (_sizes(body, at[role]) for role in NEEDED)
+    free = [] if names else [n for n in range(len(body[0].cells)) if n not in at.values()]
+    spare = [max(sizes) for n in free[:20] if (sizes := _sizes(body, n))]
+    who, what, value = (_column(body, at[role]) for role in NEEDED)
+    pairs, others = (len(set(zip(who, cells, strict=False))) for cells in (what, value))
+    doubts = (
+        users and items and any(size % 1 for size in users + items),  # ids are no fractions
+        not names and users and items and {"?", "NA", "nan", "NaN"} & {*who, *what},
+        any(0 < size <= 10 * max(ratings, default=0) for size in spare),  # a time is far larger
+        ratings and min(ratings) > 5e8 and max(ratings) < 4 * min(ratings),  # these are times
+        # The third column tells a user's rows apart, as items do, and the second does not.
+        others == len(body) > pairs + 20 and not any(size % 1 for size in ratings),
+    )
+    if any(doubts):
+        raise ValueError(
+            f"No header names the rating, and the cells ({listed(body[0].cells)}) do not look like "
+            "a user, an item and a rating in that order. Pass positions, such as user=0, item=1, "
+            "rating=2."
+        )
 
 
 def _column(rows: list[Row], at: int) -> list[str]:
