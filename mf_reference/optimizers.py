@@ -13,6 +13,7 @@ It returns the new `x`, followed by the new state.
 """
 
 import inspect
+import sys
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
@@ -110,27 +111,44 @@ class Optimizer(NamedTuple):
             )
         return result[0], *clock, *result[1:]
 
-    def require_elementwise(self) -> None:
-        """Refuse a sum or a norm, which each engine would take over different entries."""
+    def operands(self) -> str:
+        """What it is written for: "arrays", or else "scalars" (as `if g > 0` is) or "tensors"."""
+        forms: dict[str, Callable[..., Any]] = {"arrays": np.array}
+        forms["scalars"] = lambda array: array[0, 0]
+        if torch := sys.modules.get("torch"):
+            forms["tensors"] = torch.tensor
+        failures = []
+        for name, form in forms.items():
+            try:
+                results = [self._tried(form, others) for others in (0.25, 0.25, 1e6)]
+            except Exception as error:
+                failures.append(error)
+            else:
+                if name != "scalars":
+                    _require_elementwise(results)
+                return name
+        first = failures[0]
+        raise ValueError(f"The optimizer failed: {type(first).__name__}: {first}") from first
 
-        def tried(others: float) -> list[Any]:
-            x, g, *state = np.tile([[0.5, others], [others, others]], (2 + self.slots, 1, 1))
-            x, *state = self(x, g, 0.1, [np.ones((2, 1))] * self.counts_steps + state)
-            return [x, *state[self.counts_steps :]]
+    def _tried(self, form: Callable[..., Any], others: float) -> list[Any]:
+        """The new x and state, for 2×2 operands whose first entry of x is always the same."""
+        block, clock = np.array([[0.5, others], [others, others]]), [np.ones((2, 1))]
+        x, g, *state = map(form, [block] * 2 + clock * self.counts_steps + [block] * self.slots)
+        with np.errstate(all="ignore"):
+            x, *state = self(x, g, 0.1, state)
+        return [x, *state[self.counts_steps :]]
 
-        try:
-            with np.errstate(all="ignore"):
-                results = tried(0.25), tried(0.25), tried(1e6)
-        except Exception:  # it is for tensors or scalars only, or its engine will say what is wrong
-            return
-        if all(np.shape(part) == (2, 2) for part in results[0]):
-            first, again, changed = (np.array(result)[:, 0, 0] for result in results)
-            if np.allclose(first, changed, equal_nan=True) or not np.array_equal(first, again):
-                return  # or it is random, which hides the answer
-        raise ValueError(
-            "optimizer must return x and its state entry by entry, in the shape of x, with no sum "
-            "or norm over entries. For a step that needs one, pass a function as the whole rule."
-        )
+
+def _require_elementwise(results: list[list[Any]]) -> None:
+    """Refuse a sum or a norm, which each engine would take over different entries."""
+    if all(np.shape(part) == (2, 2) for part in results[0]):
+        first, again, changed = ([float(part[0, 0]) for part in result] for result in results)
+        if np.allclose(first, changed, equal_nan=True) or first != again:
+            return  # or it is random, which hides the answer
+    raise ValueError(
+        "optimizer must return x and its state entry by entry, in the shape of x, with no sum "
+        "or norm over entries. For a step that needs one, pass a function as the whole rule."
+    )
 
 
 PLAIN = Optimizer(plain, False, 0, {})

@@ -22,6 +22,8 @@ def numbers(name: str, value: Any, ndim: int) -> Array:
     """`value` as an array of real numbers. Only `Fraction`s keep the object dtype."""
     if type(value) is not np.ndarray:
         if hasattr(value, "detach"):  # a tensor, perhaps on a GPU or in a dtype that NumPy lacks
+            if "sparse" in str(getattr(value, "layout", "")):
+                raise ValueError(f"{name} is a sparse tensor. Pass a SciPy matrix or a Ratings.")
             value = value.detach().cpu()
             value = value.double() if value.is_floating_point() else value
         if hasattr(value, "filled") and np.ma.is_masked(value):

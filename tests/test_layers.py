@@ -10,7 +10,7 @@ import mf_reference as mf
 
 PACKAGE = Path(mf.__file__).parent
 LAYERS = [
-    "validation machine files",
+    "validation machine files terminal",
     "data objective optimizers",
     "engines",
     "formulas curvature arguments",

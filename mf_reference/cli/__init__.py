@@ -14,7 +14,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from .. import __version__
-from .output import note
+from ..terminal import note
 
 COMMANDS = {
     "verify": "check the NumPy engine against exact arithmetic and autograd",

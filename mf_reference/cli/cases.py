@@ -10,9 +10,10 @@ from ..checking import protocol
 from ..checking.case import inputs, oracle_call
 from ..checking.suite import seed_from, suite
 from ..files import replacing
+from ..terminal import note
 from ..validation import count
 from .check import add_task_arguments, task_of
-from .output import note, print_json
+from .output import print_json
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -4,11 +4,12 @@ import argparse
 from contextlib import suppress
 from typing import Any
 
+from ..terminal import note, progress
 from ..training.compare import EPOCHS, RULES, SEEDS, TRIALS, compare, distinct
 from ..training.comparison import Comparison
 from ..training.plots import FORMATS, require_plotting
 from ..training.rules import Rule
-from .output import note, print_json, print_table, print_text, progress
+from .output import print_json, print_table, print_text
 from .training_options import (
     SYNTHETIC,
     add_training_arguments,
@@ -43,6 +44,8 @@ def run(args: argparse.Namespace) -> int:
         require_plotting(args.plot)
     if args.test == 0:
         raise ValueError("--test is 0, but a comparison needs test ratings.")
+    if args.validation == 0 and args.trials:
+        raise ValueError("--validation is 0, but tuning needs ratings. To skip it: --trials 0.")
     rules = None
     if args.rule:
         names, listed = zip(*map(_named_rule, args.rule), strict=True)

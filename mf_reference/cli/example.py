@@ -9,9 +9,10 @@ from ..data import example
 from ..data.example import M, R
 from ..formulas import batch_step, gradients, loss, predict, residual, sgd_epoch
 from ..objective import Factors
+from ..terminal import note
 from ..validation import count, number
 from . import surprises
-from .output import note, print_json, print_table, print_text
+from .output import print_json, print_table, print_text
 
 MAX_STEPS = 10_000
 IN_FULL = 3  # later steps get a line each

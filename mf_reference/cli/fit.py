@@ -1,14 +1,16 @@
 """Train a model, and score it on held-out ratings. With --test 0 it trains on all of FILE."""
 
 import argparse
+import os
 from typing import Any
 
 from ..optimizers import BUILT_IN
+from ..terminal import note, progress
 from ..training.fit import fit
 from ..training.loop import Diverged
 from ..training.rules import ORDERS
 from ..training.run import Epoch, Run
-from .output import note, print_json, print_table, print_text, progress
+from .output import print_json, print_table, print_text
 from .training_options import (
     SYNTHETIC,
     add_training_arguments,
@@ -54,6 +56,8 @@ def run(args: argparse.Namespace) -> int:
             print_json("fit", {"file": args.file, "stopped": "diverged", **found})
         return 1
     if args.save is not None:
+        while model.stopped == "interrupted" and os.path.isfile(args.save):  # keep a finished model
+            args.save = "{}.interrupted{}".format(*os.path.splitext(args.save))
         model.save(args.save)
     if args.json:
         print_json("fit", {"file": args.file, "saved": args.save, **_as_json(model)})

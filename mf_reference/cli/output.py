@@ -1,23 +1,13 @@
-"""Results go to standard output; notes and progress go to standard error. Text is never markup."""
+"""Results on standard output. Text is never markup."""
 
 import math
 import shutil
-import sys
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
+from ..terminal import printable
+
 JSON_VERSION = 1
-
-
-def printable(text: object) -> str:
-    """`text` with the characters that a terminal would obey written as escapes."""
-    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in str(text))
-
-
-def note(text: object) -> None:
-    """A line on standard error."""
-    print(printable(text), file=sys.stderr, flush=True)
 
 
 def print_text(text: str) -> None:
@@ -61,25 +51,6 @@ def print_json(command: str, result: Mapping[str, Any]) -> None:
 
     document = {"format": f"mf-reference {command}", "version": JSON_VERSION, **result}
     print(json.dumps(_plain(document), indent=2, allow_nan=False))
-
-
-@contextmanager
-def progress() -> Iterator[Callable[[str], None]]:
-    """Yields a function to call with the name of each stage as it starts.
-
-    A terminal shows the current stage beside a spinner and a clock. A log gets a line for each.
-    """
-    if not sys.stderr.isatty():
-        yield note
-        return
-    from rich.console import Console
-    from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
-
-    columns = SpinnerColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
-    console = Console(stderr=True)
-    with Progress(*columns, console=console, transient=True, redirect_stdout=False) as display:
-        task = display.add_task("", total=None)
-        yield lambda stage: display.update(task, description=printable(stage), refresh=True)
 
 
 def _plain(value: Any) -> Any:

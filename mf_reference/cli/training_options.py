@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import re
 import tempfile
 from dataclasses import fields
 from pathlib import Path
@@ -9,10 +10,9 @@ from typing import Any
 
 from ..data.ratings import Ratings
 from ..data.synthetic import make_ratings
-from ..training.compare import hold_out
 from ..training.defaults import RANK
+from ..training.inputs import hold_out, require_ratings
 from ..training.rules import ALS, SGD, FullBatch, Function, Rule, as_rule
-from ..training.run import require_ratings
 from ..training.trainers import ENGINES
 from ..validation import count
 from .functions import load_function
@@ -51,7 +51,7 @@ def read_data(args: argparse.Namespace) -> tuple[Ratings, Ratings | None, Any]:
     """The training ratings, the test ratings if any, and the validation ratings or their share."""
     seed, ratings = count("--seed", args.seed, 0), read_file(args)
     train = make_ratings() if ratings is None else require_ratings(args.file, ratings)
-    test, validation = args.test, args.validation
+    test, validation = args.test, args.validation or None
     if ratings is None and str in (type(test), type(validation)):
         raise ValueError("A file of held-out ratings needs a FILE to train on.")
     test, validation = (
@@ -81,6 +81,8 @@ def make_rule(kind: str, settings: dict[str, Any]) -> Rule:
 def require_writable(args: argparse.Namespace, *options: str) -> None:
     """Refuse, before the work starts, outputs that cannot be written or would destroy a file."""
     taken = [path for path in (args.file, args.test, args.validation) if isinstance(path, str)]
+    rules = args.rule if isinstance(args.rule, list) else [args.rule, vars(args).get("optimizer")]
+    taken += re.findall(r"([^,=]+):\w+", ",".join(filter(None, rules)))  # FILE.py:NAME
     for option in options:
         if (path := getattr(args, option)) is None:
             continue

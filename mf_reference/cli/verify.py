@@ -4,8 +4,9 @@ import argparse
 from typing import Any
 
 from ..machine import require
+from ..terminal import progress
 from ..verification import QUANTITIES, RANK, Result, case_for, generated_cases, verify
-from .output import print_json, print_table, print_text, progress
+from .output import print_json, print_table, print_text
 from .ratings_file import add_file_arguments, read_file
 
 _HEADERS = ("quantity", "witness", "ratings", "error / allowed", "verdict", "speed-up")

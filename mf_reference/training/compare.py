@@ -2,26 +2,24 @@
 
 from __future__ import annotations
 
-import sys
 import warnings
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from ..data.ratings import Ratings
-from ..validation import choice, count, number
+from .. import terminal
+from ..validation import count, number
 from . import defaults
 from .comparison import Comparison
 from .entrants import Entrant, require_executor, tune
 from .fit import fit
+from .inputs import hold_out, require_ratings
 from .rules import ALS, SGD, FullBatch, Function, Rule, as_rule, streams
-from .run import require_ratings
-from .trainers import ENGINES
+from .trainers import engine_for
 from .tuning import Search
 
 EPOCHS, SEEDS, TRIALS = 20, 3, 20
@@ -33,8 +31,6 @@ RULES = {
 }
 
 _TARGET_MARGIN = 1.02
-
-Show = Callable[[str], None]
 
 
 def compare(
@@ -54,7 +50,7 @@ def compare(
     device: Any = "cpu",
     threads: int | None = None,
     executor: Any = None,
-    progress: bool | Show | None = None,
+    progress: bool | terminal.Show | None = None,
     rng: Any = 0,
 ) -> Comparison:
     """Compare update rules on the same split, from the same starts, with the same tuning budget.
@@ -86,8 +82,7 @@ def compare(
     all_seeds = [int(first) + n for n in range(count("seeds", seeds))]
     seed, trials, rank = all_seeds[0], count("trials", trials, 0), count("rank", rank, 0)
     target = None if target is None else float(number("target", target))
-    if choice("engine", engine, ENGINES) == "auto" and str(device) != "cpu":
-        engine = "torch"
+    engines = {name: engine_for(rule, engine, device) for name, rule in asked.items()}
     tuned = {name: _open_settings(rule) if trials else () for name, rule in asked.items()}
     if executor is not None:
         require_executor(executor, {name: asked[name] for name in asked if tuned[name]})
@@ -99,13 +94,13 @@ def compare(
     mean = float(np.average(train.values, weights=train.weights)) if biases else 0.0
     common = partial(fit, train, rank=rank, biases=biases, dtype=dtype, threads=threads)
 
-    with _reporter(progress) as show, warnings.catch_warnings():
+    with terminal.progress(progress) as show, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Interrupted")  # nothing of that run is kept
         entrants = []
         for name, rule in asked.items():
             show(f"Preparing {name}")
             search = Search(defaults.resolve(rule, train, mean), tuned[name], trials)
-            entrants.append(Entrant(name, search, common, lengths[name], engine, device))
+            entrants.append(Entrant(name, search, common, lengths[name], engines[name], device))
         if held is not None:
             tune(entrants, held, seed, executor, show)
         for n, seed in enumerate(all_seeds, 1):  # in turns, so that a busy spell slows all alike
@@ -122,23 +117,6 @@ def compare(
     setting = {"rank": rank, "biases": bool(biases), "dtype": np.dtype(dtype).name}
     setting |= {"device": str(device), "seeds": all_seeds, "trials": trials}
     return Comparison(results, target, sizes, setting)
-
-
-def hold_out(train: Ratings, name: str, held: Any, seed: int) -> tuple[Ratings, Ratings]:
-    """The ratings to train on and those to score. `held` is the latter, or their share."""
-    if isinstance(held, Real):
-        if not 0 < number(name, held) < 1:
-            raise ValueError(f"{name} is {held}, but a share lies between 0 and 1.")
-        train, part = train.split(float(held), rng=seed)
-        if not len(train) or not len(part):
-            raise ValueError(
-                f"{name} is {held}, which leaves {len(train)} ratings to train on and {len(part)} "
-                "to score. Bring more ratings, or change the share."
-            )
-        held = part
-    elif held is None:
-        raise ValueError(f"{name} is None, but it must be ratings, or a share to hold out.")
-    return train, require_ratings(name, held)
 
 
 def distinct(names: list[str]) -> list[str]:
@@ -176,18 +154,3 @@ def _open_settings(rule: Rule) -> tuple[str, ...]:
     """Which of the rate and the penalty the rule has, and its author has left unset."""
     unset = (name for name in ("lr", "l2") if vars(rule).get(name, 0) is None)
     return tuple(name for name in unset if not isinstance(rule, Function) or rule.takes(name))
-
-
-@contextmanager
-def _reporter(progress: bool | Show | None) -> Iterator[Show]:
-    terminal = sys.stderr is not None and sys.stderr.isatty()
-    if callable(progress):
-        yield progress
-    elif terminal and progress is not False:
-        from rich.console import Console
-        from rich.text import Text
-
-        with Console(stderr=True).status("") as status:
-            yield lambda stage: status.update(Text(stage))
-    else:
-        yield partial(print, file=sys.stderr) if progress else lambda stage: None

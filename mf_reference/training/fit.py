@@ -16,12 +16,13 @@ from ..engines import buckets
 from ..machine import cores, require_memory
 from ..objective import Factors
 from ..optimizers import Optimizer
-from ..validation import choice, count, number
+from ..validation import count
 from . import defaults
+from .inputs import hold_out, require_ratings
 from .loop import Diverged, Watch, rescaled, train_epochs, within
 from .rules import ALS, SGD, Rule, as_rule, streams
-from .run import Run, require_ratings
-from .trainers import ENGINES, Job
+from .run import Run
+from .trainers import Job, engine_for
 
 _START_SPREAD = 0.1  # of the starting factors, for ratings whose spread is 1
 _RETRIES = 24  # each at a third of the rate before
@@ -48,19 +49,19 @@ def fit(
     retry: bool = True,
     rng: Any = 0,
 ) -> Run:
-    """Train a model on `train`: a `Ratings`, a SciPy sparse matrix or a matrix with NaN gaps.
+    """Train a model on a `Ratings`, a data frame, a SciPy sparse matrix or a matrix with NaN gaps.
 
     rule        `ALS()`, `SGD()`, `FullBatch()`, or a function: ALS, or SGD without biases.
     rank        the number of factors: 16, or that of `init`.
     epochs      10 for ALS, 40 for SGD and functions, 500 for FullBatch.
-    test        ratings to score after each epoch. They never affect the model.
-    validation  ratings, or a share of `train` to hold out. Training stops after `patience`
+    test        ratings, or a share of `train` to hold out, to score. They never affect the model.
+    validation  the same. Training stops after `patience`
                 evaluations without a better RMSE on them, and the best epoch's model is returned.
     biases      whether to fit biases around the training mean: yes, unless `init` has none.
     init        factors to start from, or an earlier `Run`, which is matched by id and keeps
                 its mean. Read `train` with `like=` to keep the users and items that it lacks.
     engine      "numpy", "numba", "torch", or "auto": Numba where it is installed and pays off, and
-                torch for a `device` other than the CPU.
+                torch for a `device` other than the CPU or an optimizer written for tensors.
     threads     for SGD on Numba, to share blocks or shuffle ahead: all cores. It changes no result.
     eval_every  score every so many epochs, and at the end; with 0 only at the end.
     progress    show a bar on standard error: yes, if that is a terminal.
@@ -78,27 +79,19 @@ def fit(
     began = perf_counter()
     start_rng, order_rng = streams(rng)
     train = require_ratings("train", train)
-    if isinstance(validation, float | int | np.number):
-        if not 0 < number("validation", validation) < 1:
-            raise ValueError(f"validation is {validation}, but a share lies between 0 and 1.")
-        train, validation = train.split(float(validation), rng=start_rng)
-        train = require_ratings("train, less the validation split,", train)
+    if test is not None:
+        train, test = hold_out(train, "test", test, rng)
+    if validation is not None:
+        train, validation = hold_out(train, "validation", validation, start_rng)
     given, rank, biases = _form(train, rank, biases, init)
     # With no mean to fall back on, ALS shrinks a user with few ratings toward a rating of 0.
     asked = as_rule(rule) if rule is not None else ALS() if biases else SGD()
-    if choice("engine", engine, ENGINES) == "auto" and str(device) != "cpu":
-        engine = "torch"
+    engine = engine_for(asked, engine, device)
     epochs = defaults.EPOCHS[type(asked)] if epochs is None else count("epochs", epochs, 0)
     threads = cores() if threads is None else count("threads", threads)
     device, dtype = as_device(engine, device), as_dtype(dtype)
-    watch = Watch(
-        test=None if test is None else require_ratings("test", test),
-        validation=None if validation is None else require_ratings("validation", validation),
-        patience=count("patience", patience),
-        every=count("eval_every", eval_every, 0),
-        progress=progress,
-        began=began,
-    )
+    patience, every = count("patience", patience), count("eval_every", eval_every, 0)
+    watch = Watch(test, validation, patience, every, progress, began)
     if validation is not None and watch.every == 0:
         raise ValueError("eval_every is 0, but early stopping needs scores. Make it 1 or more.")
 

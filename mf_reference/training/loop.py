@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-import sys
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from time import perf_counter
 from typing import Any, NamedTuple
@@ -19,6 +16,7 @@ from ..engines.full_batch import Loss
 from ..engines.table import Table
 from ..formulas import loss
 from ..objective import Factors
+from ..terminal import Show, progress
 from .defaults import spread
 from .run import Epoch, Run
 from .trainers import Job, trainer
@@ -45,7 +43,7 @@ class Watch(NamedTuple):
     validation: Ratings | None
     patience: int
     every: int
-    progress: bool | None
+    progress: bool | Show | None
     began: float
 
 
@@ -63,6 +61,7 @@ def train_epochs(job: Job, model: Run, watch: Watch, rng: np.random.Generator) -
     model = replace(model, rule=job.rule, engine=running.engine)
     model = replace(model, setup_seconds=perf_counter() - watch.began)
     history: list[Epoch] = []
+    label = str(job.rule)
     reached, seconds, stopped = _Reached(0, 0, job.start), 0.0, "finished"
 
     def result(stopped: str) -> Run:
@@ -72,7 +71,7 @@ def train_epochs(job: Job, model: Run, watch: Watch, rng: np.random.Generator) -
         return replace(run, history=finished, epoch=reached.best, stopped=stopped, test=test)
 
     try:
-        with _bar(str(job.rule), job.epochs, watch.progress) as show, np.errstate(all="ignore"):
+        with progress(watch.progress, job.epochs) as show, np.errstate(all="ignore"):
             for epoch in range(1, job.epochs + 1):
                 before = perf_counter()
                 running.epoch()
@@ -88,7 +87,8 @@ def train_epochs(job: Job, model: Run, watch: Watch, rng: np.random.Generator) -
                     reached = _Reached(epoch, epoch, factors)
                 else:
                     reached = reached._replace(epochs=epoch)
-                show(record)
+                rmse = record.test_rmse or record.validation_rmse or record.train_rmse
+                show(f"{label}  RMSE {rmse:.4f}" if rmse else label)
                 if reached.best and epoch - reached.best >= watch.patience * max(watch.every, 1):
                     stopped = "early" if epoch < job.epochs else stopped
                     break
@@ -148,29 +148,3 @@ def _scored(
 
 def _weight(ratings: Ratings) -> float:
     return len(ratings) if ratings.weights is None else float(ratings.weights.sum())
-
-
-@contextmanager
-def _bar(label: str, epochs: int, wanted: bool | None) -> Iterator[Callable[[Epoch], None]]:
-    if not (sys.stderr is not None and sys.stderr.isatty() if wanted is None else wanted):
-        yield lambda record: None
-        return
-    from rich import progress
-    from rich.console import Console
-
-    columns = (
-        progress.TextColumn("{task.description}", markup=False),
-        progress.BarColumn(),
-        progress.MofNCompleteColumn(),
-        progress.TimeRemainingColumn(),
-    )
-    console, transient = Console(stderr=True), not wanted
-    bar = progress.Progress(*columns, console=console, transient=transient, redirect_stdout=False)
-    with bar:
-        task = bar.add_task(label, total=epochs)
-
-        def show(record: Epoch) -> None:
-            rmse = record.test_rmse or record.validation_rmse or record.train_rmse
-            bar.update(task, advance=1, description=f"{label}  RMSE {rmse:.4f}" if rmse else None)
-
-        yield show

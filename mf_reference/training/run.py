@@ -9,13 +9,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..arguments import rounded
 from ..data.ids import lookup
-from ..data.inputs import as_data
-from ..data.ratings import Ratings, observations
+from ..data.ratings import Ratings
 from ..formulas import pairs, predict
 from ..objective import Factors
 from ..validation import Array, indices
+from .inputs import require_ratings
 
 
 class Epoch(NamedTuple):
@@ -70,9 +69,12 @@ class Run:
 
         For an unseen user or item it gives the training mean plus whichever bias is known.
         """
+        if self._are_ids(0, users) or self._are_ids(1, items):
+            raise ValueError(
+                "predict takes indices, such as a Ratings' .users and .items, and these look like "
+                "original ids. For those, call predict_ids."
+            )
         users, items = pairs(users, items)
-        if users.dtype.kind in "US" or items.dtype.kind in "US":
-            raise ValueError("predict takes indices. For original ids, call predict_ids.")
         way_out = "For original ids, call predict_ids."
         rows = indices("users", users.ravel(), 2**63 - 1, way_out)
         columns = indices("items", items.ravel(), 2**63 - 1, way_out)
@@ -121,6 +123,15 @@ class Run:
 
         return load(path)
 
+    def _are_ids(self, side: int, given: Any) -> bool:
+        """Text, a data frame's column, or a known id far beyond the rows, is hardly an index."""
+        own, values = (self.user_ids, self.item_ids)[side], np.asarray(given)
+        if own is None or values.dtype.kind not in "iuf" or not values.size:
+            return values.dtype.kind in "US"
+        largest = values.max()
+        far = largest >= 2 * len(own) + values.size  # further than `like=` is likely to number
+        return hasattr(given, "to_numpy") or bool(far and self._find(side, largest) >= 0)
+
     def _find(self, side: int, wanted: Any) -> Any:
         """As `lookup`, but one known id costs no pass over all the ids."""
         single = isinstance(wanted, str | int | np.integer)
@@ -151,21 +162,3 @@ class Run:
         scores = f", test RMSE {self.test.rmse:.4f}" if self.test else ""
         rank = self.factors[0].shape[1]
         return f"<Run: {self.rule}, rank {rank}, epoch {self.epoch} on {self.engine}{scores}>"
-
-
-def require_ratings(name: str, ratings: Any) -> Ratings:
-    """Any form of R as a `Ratings` of floats, with something in it to learn from or to score."""
-    if isinstance(ratings, str | os.PathLike):
-        raise ValueError(f"{name} is a path. Read it first, with read_ratings.")
-    if isinstance(ratings, tuple):
-        raise ValueError(f"{name} is a tuple. Pass Ratings(users, items, values), or an array.")
-    if hasattr(ratings, "columns"):
-        raise ValueError(
-            f"{name} is a table. Pass Ratings.from_frame({name}) if it lists ratings, or "
-            f"Ratings.from_dense({name}) if it is a matrix of users by items."
-        )
-    ratings = observations(as_data(ratings))
-    if len(ratings) == 0 or (ratings.weights is not None and not ratings.weights.any()):
-        raise ValueError(f"{name} has no ratings, or none with a weight above 0.")
-    exact = any(x is not None and x.dtype == object for x in (ratings.values, ratings.weights))
-    return rounded(ratings) if exact else ratings

@@ -21,6 +21,7 @@ from ..engines.sgd import Epochs, Schedule
 from ..engines.table import Table
 from ..objective import Factors
 from ..optimizers import Optimizer
+from ..validation import choice
 from .function_rule import FunctionEpochs
 from .rules import ALS, SGD, FullBatch, Function, Rule
 
@@ -52,6 +53,25 @@ class Trainer(NamedTuple):
     """Return once the device has finished, so that the clock can be read."""
 
 
+def engine_for(rule: Rule, engine: str, device: Any) -> str:
+    """`engine`, with "auto" settled where the device or the user's optimizer leaves no choice."""
+    if choice("engine", engine, ENGINES) == "auto" and str(device) != "cpu":
+        engine = "torch"
+    if not isinstance(rule, FullBatch | SGD) or not callable(rule.optimizer):
+        return engine
+    operands = Optimizer.of(rule.optimizer).operands()
+    if operands == "arrays":
+        return engine
+    needed = "torch" if operands == "tensors" else "numba"
+    if engine not in ("auto", needed) or (needed == "numba" and not isinstance(rule, SGD)):
+        raise ValueError(
+            f"The optimizer of {rule} takes only {operands}, so it runs only "
+            f"{'in SGD ' * (needed == 'numba')}on engine={needed!r}. For the others, write it "
+            "with arithmetic and NumPy's functions, such as np.sqrt and np.where."
+        )
+    return needed
+
+
 def trainer(job: Job, rng: np.random.Generator) -> Trainer:
     """Set the job up, so that what is left for each epoch is that epoch's own work."""
     rule = job.rule
@@ -62,8 +82,6 @@ def trainer(job: Job, rng: np.random.Generator) -> Trainer:
             raise ValueError("engine is 'torch', but a function is its own engine. Leave it out.")
         own = FunctionEpochs(rule, job.ratings, job.start, rng)
         return Trainer("function", own.run, lambda: own.factors, own.squares)
-    if isinstance(rule, FullBatch | SGD) and callable(rule.optimizer):
-        Optimizer.of(rule.optimizer).require_elementwise()
     if isinstance(rule, SGD) and job.engine == "numba":
         return _compiled(job, rule, rng)
     if isinstance(rule, SGD) and job.engine == "auto" and _worth_compiling(job, rule):

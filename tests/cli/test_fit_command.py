@@ -111,12 +111,20 @@ def test_an_interrupt_keeps_the_finished_epochs(fitted):
     assert mf.Run.load("m.npz").epoch == 2
 
 
+def test_an_interrupt_spares_the_earlier_model(fitted):
+    assert fitted("r.csv --validation 0 --save m.npz")["epoch"] == 10
+    saved = fitted("r.csv --rule rules.py:impatient --save m.npz", status=130)["saved"]
+    assert saved == "m.interrupted.npz"
+    assert [mf.Run.load(path).epoch for path in ("m.npz", saved)] == [10, 2]
+
+
 @pytest.mark.parametrize(
     ("words", "message"),
     [
         ("r.csv --save ./r.csv", "would overwrite r.csv"),
         ("r.csv --save link", "would overwrite r.csv"),
         ("r.csv --test t.csv --save t.csv", "would overwrite t.csv"),
+        ("r.csv --optimizer rules.py:half --save rules.py", "would overwrite rules.py"),
         ("r.csv --save .", "is a folder"),
         ("absent.csv --save no/m.npz", "no/m.npz: No such file"),
         ("absent.csv", "absent.csv"),

@@ -12,7 +12,8 @@ import pytest
 
 import mf_reference as mf
 from mf_reference.cli import COMMANDS, example, main
-from mf_reference.cli.output import print_json, print_table, progress
+from mf_reference.cli.output import print_json, print_table
+from mf_reference.terminal import progress
 
 ROOT = Path(__file__).parents[2]
 

@@ -163,7 +163,7 @@ def test_the_bar_shows_on_a_terminal_and_leaves_standard_output_alone(
         ({"rank": 2.5}, "rank is 2.5"),
         ({"epochs": -1}, "epochs is -1"),
         ({"validation": 1.0}, "between 0 and 1"),
-        ({"validation": 1e-9}, "validation has no ratings"),
+        ({"validation": 1e-9}, "0 to score"),
         ({"validation": 0.2, "eval_every": 0}, "early stopping needs scores"),
         ({"patience": 0}, "patience is 0"),
         ({"threads": 0}, "threads is 0"),

@@ -1,5 +1,6 @@
 """The optimizers against torch.optim, and a user's own on every engine."""
 
+import math
 from fractions import Fraction
 from functools import partial
 
@@ -171,7 +172,17 @@ class Scaled:
         return x - 0.5 * lr * g
 
 
+def softened(g, by=2.0):
+    return g / (by + abs(g))
+
+
+def cautious(x, g, lr, average):
+    average = 0.9 * average + softened(np.clip(g, -0.5, 0.5))
+    return x - lr * np.where(average * g > 0, np.clip(average, None, 0.3), 0.0), average
+
+
 OWN = {
+    "where, clip and a helper": (cautious, False, 1),
     "t": (fading, True, 0),
     "keyword-only setting": (partial(lion, slower=0.8), False, 1),
     "arguments as state": (heavy_ball, False, 2),
@@ -182,7 +193,7 @@ OWN = {
 
 
 @each_engine
-@pytest.mark.parametrize(("kind", "size"), [*zip(OWN, [1, 5] * 3, strict=True), ("t", 5)])
+@pytest.mark.parametrize(("kind", "size"), [*zip(OWN, [1] + [1, 5] * 3, strict=True), ("t", 5)])
 @pytest.mark.filterwarnings("ignore:__array_wrap__")  # torch's, on a NumPy function of a tensor
 def test_a_batch_steps_just_the_rows_that_it_touches(kind, size, engine):
     rule = mf.SGD(0.02, 0.1, batch_size=size, optimizer=OWN[kind][0])
@@ -203,14 +214,18 @@ def test_own_optimizers_in_full_batch(kind, engine):
 BOOST = 1.0
 
 
+def boost(g):
+    return BOOST * g
+
+
 def boosted(x, g, lr):
-    return x - BOOST * lr * g
+    return x - lr * boost(g)
 
 
 def test_numba_sees_a_global_that_has_changed(monkeypatch):
     rule = mf.SGD(0.02, 0.1, optimizer=boosted)
-    for boost in (1.0, 0.5):
-        monkeypatch.setitem(globals(), "BOOST", boost)
+    for value in (1.0, 0.5):
+        monkeypatch.setitem(globals(), "BOOST", value)
         runs = [mf.fit(SMALL, rule, epochs=1, engine=needs(name)) for name in ("numba", "numpy")]
         assert_close(runs[0].factors, runs[1].factors)
 
@@ -259,6 +274,29 @@ def test_an_optimizer_may_be_random_or_for_tensors_only():
     noise, plain = np.random.default_rng(0).normal, fitted("plain")
     assert_close(fitted(lambda x, g, lr: x - lr * g + noise(0, 1e-9, x.shape)), plain, 1e-6)
     assert_close(fitted(lambda x, g, lr: x.sub(g, alpha=lr), engine=needs("torch")), plain)
+
+
+@pytest.mark.parametrize(
+    ("optimizer", "engine"),
+    [
+        (lambda x, g, lr: x - lr * (math.fabs(g) if g > 0 else g), "numba"),
+        (lambda x, g, lr: x.sub(g, alpha=lr), "torch"),
+    ],
+)
+def test_an_optimizer_for_one_engine_gets_that_engine(optimizer, engine):
+    rule, engine = mf.SGD(optimizer=optimizer), needs(engine)
+    run = mf.fit(SMALL, rule, epochs=2)
+    assert run.engine == engine
+    assert_close(run.factors, mf.fit(SMALL, mf.SGD(), epochs=2).factors)
+    found = mf.compare(SMALL, [rule, mf.ALS()], epochs=1, seeds=1, trials=0)
+    assert [result.engine for result in found] == [engine, "numpy"]
+    with pytest.raises(ValueError, match=f"only .*engine='{engine}'"):
+        mf.fit(SMALL, rule, engine="numpy")
+
+
+def test_an_optimizer_that_fails_is_reported():
+    with pytest.raises(ValueError, match="The optimizer failed: AttributeError"):
+        mf.fit(SMALL, mf.SGD(optimizer=lambda x, g, lr: x - lr * np.sgn(g)))
 
 
 @pytest.mark.parametrize(

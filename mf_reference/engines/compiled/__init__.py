@@ -76,17 +76,13 @@ class CompiledEpochs:
 
     def warm_up(self, ordered: bool) -> None:
         """Load or compile the kernel now, so that no epoch's time includes it."""
-        optimizer, slots = self.optimizer, self.optimizer.counts_steps + self.optimizer.slots
-        with np.errstate(all="ignore"):  # this counts its results, which a kernel stores unchecked
-            x, g, *state = np.ones((2 + slots, 1))
-            optimizer(x, g, 1.0, state)
         records, self.records = self.records, self.records[:0]
         try:
             self.run(np.arange(0) if ordered else None, 0.0)
         except Exception as error:  # Numba's refusals share no class
             raise ValueError(
                 f"Numba cannot compile the optimizer {self.optimizer.function.__name__}. Use "
-                "arithmetic and NumPy's elementwise functions only, or pass engine='numpy'."
+                "arithmetic and NumPy's elementwise functions, or pass engine='numpy'."
             ) from error
         self.records = records
 

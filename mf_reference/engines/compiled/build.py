@@ -1,7 +1,6 @@
 """Compiling the kernels for one set of constants, with the machine code kept on disk."""
 
 import hashlib
-import inspect
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
@@ -11,7 +10,7 @@ from typing import Any
 from numba import njit
 
 from ... import optimizers
-from . import kernels, simd
+from . import kernels, scalars, simd
 
 # Fusing a multiply with an add is the one liberty taken: NaN and inf keep their meaning.
 _OPTIONS = {"fastmath": {"contract"}, "error_model": "numpy", "nogil": True}
@@ -23,20 +22,19 @@ def build(optimizer: Any, real: type, **constants: Any) -> Any:
     if not isinstance(optimizer, FunctionType):
         raise ValueError(f"Numba cannot compile {optimizer}. Pass a function, or engine='numpy'.")
     # Numba freezes the outside values that a function reads, so a change to one is a new kernel.
-    outside = inspect.getclosurevars(optimizer)
-    return _build(optimizer, real, repr((outside.nonlocals, outside.globals)), **constants)
+    return _build(optimizer, real, repr(scalars.outside(optimizer)), **constants)
 
 
 @lru_cache(maxsize=256)
 def _build(optimizer: FunctionType, real: type, outside: str, **constants: Any) -> Any:
     built_in = optimizer in optimizers.BUILT_IN.values()
-    files = kernels.__file__, simd.__file__, optimizers.__file__, __file__
+    files = kernels.__file__, scalars.__file__, simd.__file__, optimizers.__file__, __file__
     sources = [Path(str(file)).read_bytes() for file in files]
     identity = optimizer.__name__ if built_in else id(optimizer)
     everything = repr((identity, real, outside, constants, sources))
     tag = hashlib.sha256(everything.encode()).hexdigest()[:16]
 
-    rule = njit(_with_literals_as(real, optimizer), forceinline=True, **_OPTIONS)
+    rule = scalars.compiled(optimizer, real, njit(forceinline=True, **_OPTIONS))
     namespace = vars(kernels) | constants | {"OPTIMIZER": rule}
     for name, function in vars(kernels).items():
         if getattr(function, "__globals__", None) is vars(kernels):
@@ -44,13 +42,6 @@ def _build(optimizer: FunctionType, real: type, outside: str, **constants: Any) 
             clone.__qualname__ = f"{name}_{tag}"  # which names its symbols and its cache file
             namespace[name] = _jit(clone, built_in)
     return SimpleNamespace(**namespace)
-
-
-def _with_literals_as(real: type, function: FunctionType) -> FunctionType:
-    """NumPy keeps `0.5 * x` in the dtype of x, where Numba would widen it to float64."""
-    code = function.__code__
-    code = code.replace(co_consts=tuple(real(c) if type(c) is float else c for c in code.co_consts))
-    return FunctionType(code, function.__globals__, None, None, function.__closure__)
 
 
 def _jit(function: FunctionType, keep: bool) -> Any:

@@ -1,0 +1,48 @@
+"""The forms in which people bring ratings and ids to `fit` and to a `Run`."""
+
+import numpy as np
+import pytest
+from training_kit import TRAIN, assert_same
+
+import mf_reference as mf
+
+COLUMNS = {"userId": TRAIN.users + 1, "movieId": 1000 * TRAIN.items, "rating": TRAIN.values}
+
+
+def test_a_share_for_testing_is_the_split_of_that_seed():
+    train, test = TRAIN.split(0.2, rng=3)
+    run, by_hand = mf.fit(TRAIN, test=0.2, rng=3), mf.fit(train, test=test, rng=3)
+    assert_same(run.factors, by_hand.factors)
+    assert run.test == by_hand.test
+
+
+def test_a_frame_with_named_columns_needs_no_conversion():
+    frame = pytest.importorskip("pandas").DataFrame(COLUMNS)
+    run = mf.fit(frame, test=frame[:50])
+    assert_same(run.factors, mf.fit(mf.Ratings.from_frame(frame)).factors)
+    assert (run.test.ratings, run.test.unseen_users) == (50, 0)
+    with pytest.raises(ValueError, match="call predict_ids"):
+        run.predict(frame.userId, 0)
+    with pytest.raises(ValueError, match="from_dense"):
+        mf.fit(frame.set_axis(["Up", "Her", "Jaws"], axis=1))
+
+
+def test_rows_of_ratings_are_not_taken_for_a_matrix():
+    rows = np.column_stack(list(COLUMNS.values()))
+    with pytest.raises(ValueError, match="rows of user, item and rating"):
+        mf.fit(rows)
+    for matrix in mf.Ratings.from_dense(rows), np.arange(90).reshape(30, 3) % 5 + 1:
+        assert len(mf.fit(matrix, epochs=1).factors[1]) == 3
+
+
+def test_ids_are_not_taken_for_indices():
+    run = mf.fit(mf.Ratings.from_frame(COLUMNS), epochs=1)
+    with pytest.raises(ValueError, match="call predict_ids"):
+        run.predict([1, 2], [0, 7000])
+    assert run.predict(60, 40) == run.train_mean  # as `like=` numbers the next user and item
+
+
+def test_a_sparse_tensor_is_refused():
+    torch = pytest.importorskip("torch")
+    with pytest.raises(ValueError, match="sparse tensor"):
+        mf.fit(torch.eye(3).to_sparse())
