@@ -1,17 +1,22 @@
 """`check` and `diagnose`."""
 
 from collections.abc import Iterator, Sequence
+from os import PathLike
 from typing import Any
 
 import numpy as np
 
+from .. import formulas
+from .calling import parameters, require_one_pass
 from .case import Answer, flat
 from .counterexample import as_code, shrink
+from .layouts import as_laid_out
 from .report import Mismatch, Report, spelled
 from .state import accumulating, differ
 from .subject import Subject, Trial
 from .suite import answers, own_data, seed_from, suite
-from .task import Task, as_task, parameters
+from .task import Task, as_task
+from .tolerance import ORACLES
 
 
 def check(function: Any, oracle: Any, **options: Any) -> Report:
@@ -47,12 +52,12 @@ def diagnose(
 
     The function gets copies of the inputs that it asks for by name: R, M, P, Q, lr, l2, users,
     items, values, weights, user_bias, item_bias, mean and batch_size. It returns what the oracle
-    returns, or updates in place and returns None.
+    returns, or updates in place. A loss that it returns as well is ignored.
 
     arrays    "numpy", "torch" (on `device`) or "jax".
     dtype     float64, "float32", "float16" or "bfloat16". It decides the tolerance.
     missing   0 if 0 marks the missing cells of R. Otherwise M does, or without M, NaN.
-    data      your own ratings, checked as well, at full size and with `rank` factors (default 8).
+    data      your ratings or their file, checked as well, with `rank` factors (default 8).
     keywords  the oracle's: scale, penalty, update and order declare conventions, and lr, l2, mean
               and batch_size fix numbers that would otherwise vary.
 
@@ -63,9 +68,17 @@ def diagnose(
     >>> [finding.code for finding in mf.diagnose(gradients, mf.gradients).findings]
     ['data-scale', 'zero-as-missing']
     """
-    task = as_task(oracle, parameters(function), dtype, missing, keywords)
+    if any(function is getattr(formulas, name) for name in ORACLES):
+        raise ValueError(f"Pass your own function first, and mf.{function.__name__} second.")
+    task = as_task(oracle, parameters(function), dtype, missing, keywords, function)
+    if task.oracle in ("batch_step", "sgd_epoch"):
+        require_one_pass(function)
     if data is None and rank is not None:
         raise ValueError("rank= goes with data=. Without data, the check tries many ranks.")
+    if isinstance(data, str | PathLike):
+        from ..data.reading import read_ratings
+
+        data = read_ratings(data)
     seed = seed_from(rng)
 
     def cases(task: Task) -> list[Answer]:
@@ -73,14 +86,17 @@ def diagnose(
         return [*suite(task, seed), *own]
 
     subject, known = Subject(function, task, arrays, device), cases(task)
-    piling = accumulating(subject, next((one for one in known if one.case.l2), known[0]))
+    adapted, layout = as_laid_out(subject, known)
+    piling = accumulating(adapted, next((one for one in known if one.case.l2), known[0]))
     stale = any(piling)
-    trials = [subject.trial(one) for one in known]
-    notes = [] if stale else list(_notes(subject, trials))
-    failed = [trial for trial in trials if not trial.ok]
+    trials = [adapted.trial(one) for one in known]
+    notes = [] if stale else list(_notes(adapted, trials))
+    agrees = all(trial.ok for trial in trials) and not stale
+    as_given = [subject.trial(one) for one in known] if layout else trials
+    failed = [trial for trial in as_given if not trial.ok]
     name = f"{task.oracle}({spelled(keywords)})" if keywords else task.oracle
     facts = subject.name, name, task.dtype, len(trials), len(failed), _covered(task, trials)
-    if not failed and not stale:
+    if agrees and not layout:
         worst = max((trial.worst for trial in trials if trial.worst), key=lambda one: one.ratio)
         return Report(*facts, worst, [], notes, keywords)
 
@@ -89,13 +105,15 @@ def diagnose(
     example = (failed or trials)[0]
     if not stale and not getattr(function, "given_up", None):  # or any input would seem to fail
         example = shrink(subject, example)
-    diagnosis, matches = Diagnosis(subject, [*trials, example], piling, seed), None
-    if diagnosis.keywords is not None:
-        matches = keywords | diagnosis.keywords
-        other = Subject(function, task._replace(**diagnosis.keywords), arrays, device)
-        matches = matches if all(other.trial(one).ok for one in cases(other.task)) else None
-    code = as_code(subject, example.case)
-    return Report(*facts, example.worst, diagnosis.findings, notes, matches, code)
+    findings, matches = layout, None
+    if not agrees:
+        diagnosis = Diagnosis(adapted, trials if layout else [*trials, example], piling, seed)
+        findings = layout + diagnosis.findings
+        if diagnosis.keywords is not None and not layout:
+            other = Subject(function, task._replace(**diagnosis.keywords), arrays, device)
+            if all(other.trial(one).ok for one in cases(other.task)):
+                matches = keywords | diagnosis.keywords
+    return Report(*facts, example.worst, findings, notes, matches, as_code(subject, example.case))
 
 
 def _notes(subject: Subject, trials: Sequence[Trial]) -> Iterator[str]:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from .calling import called
 from .case import Case, inputs, oracle_call
 from .subject import Subject, Trial
 from .suite import answers
@@ -13,15 +14,22 @@ from .task import Task
 from .tolerance import PARTS
 
 _CALLS = 150
+_RATINGS = 100_000  # in all those calls, beyond twice the failing case's own
 _MOST_NUMBERS = 5000
 
 
 def shrink(subject: Subject, trial: Trial) -> Trial:
-    """A smaller and plainer case that fails in the same way."""
-    calls = 0
+    """A smaller and plainer case that fails in the same way, if there is one that can be shown."""
+    shrunk = _shrunk(subject, trial)
+    return shrunk if _is_printable(subject.task, shrunk.case) else trial
+
+
+def _shrunk(subject: Subject, trial: Trial) -> Trial:
+    calls, ratings = _CALLS, _RATINGS + 2 * trial.case.sizes[3]
     while True:
         for case in _simpler(subject.task, trial.case):
-            if (calls := calls + 1) > _CALLS:
+            calls, ratings = calls - 1, ratings - case.sizes[3]
+            if min(calls, ratings) < 0:
                 return trial
             tried = [subject.trial(known) for known in answers(subject.task, [case])]
             if tried and not tried[0].ok and _kind(tried[0]) == _kind(trial):
@@ -31,10 +39,14 @@ def shrink(subject: Subject, trial: Trial) -> Trial:
             return trial
 
 
+def _is_printable(task: Task, case: Case) -> bool:
+    return sum(np.size(x) for x in inputs(task, case).values()) <= _MOST_NUMBERS
+
+
 def as_code(subject: Subject, case: Case) -> str:
     """Python that builds the inputs and the oracle's answer. It runs as it stands."""
     task, given = subject.task, inputs(subject.task, case)
-    if sum(np.size(x) for x in given.values()) > _MOST_NUMBERS:
+    if not _is_printable(task, case):
         return "# Too large to print: {:,}×{:,} at rank {:,}, with {:,} ratings.".format(
             *case.sizes
         )
@@ -45,8 +57,8 @@ def as_code(subject: Subject, case: Case) -> str:
         lines[0] += ", ml_dtypes"
     lines += [f"{name} = {_literal(subject, x)}" for name, x in given.items()]
     lines.append(f"expected = mf.{task.oracle}({', '.join(_oracle_arguments(task, case))})")
-    name = subject.name if subject.name.isidentifier() else "yours"
     if subject.is_python:
+        name = called(subject.function)
         lines.append(f"# actual = {name}({', '.join(f'{key}={key}' for key in given)})")
     return "\n".join(lines)
 

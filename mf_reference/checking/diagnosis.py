@@ -12,12 +12,13 @@ from .replay import Guess, Replay
 from .report import Finding
 from .search import Search
 from .state import differ, without_state
-from .subject import Subject, Trial
+from .subject import Subject, Trial, judged
 from .suite import Recipe, answers, draw, ladder, recipes
 from .task import Task
 
 _BUDGET = 30_000  # steps of the model for one search
 _LONGEST = 1100  # observations in a trial that the model replays
+_OTHER_UPDATE = {"batch_step": ("sgd_epoch", "observation"), "sgd_epoch": ("batch_step", "row")}
 
 
 class Diagnosis:
@@ -46,7 +47,7 @@ class Diagnosis:
         explained = guess is not None and bool(self.findings)
         self._failures(replay, guess, [t for t in trials if t.case.sizes[3] > _LONGEST])
         if not explained and any(not trial.ok and not trial.failure for trial in trials):
-            self.findings.append(unexplained(trials, self.subject))
+            self.findings.append(unexplained(trials, self.subject, self._resembles(trials)))
         if not self.findings:  # a failed trial is never left without one
             self.findings.append(raises([t for t in trials if t.failure], trials, self.subject))
         if guess and all(finding.keywords for finding in self.findings):
@@ -126,6 +127,24 @@ class Diagnosis:
             if x is not None and np.array_equal(PRECISIONS[dtype].round(x), x)
         ]
         return 4 * sum(bool(replay.verdict(guess, t)) for t in held) > 3 * len(held)
+
+    def _resembles(self, trials: list[Trial]) -> str | None:
+        """The other gradient update, if known mistakes in that one reproduce the small trials."""
+        other = _OTHER_UPDATE.get(self.task.oracle)
+        if other is None or self.task.batch_size != 1 or self.stale:
+            return None
+        task = self.task._replace(oracle=other[0], penalty=other[1], order=None)
+        small = [
+            judged(known, trial.actual)
+            for trial in trials
+            if trial.actual and not trial.failure and max(trial.case.sizes) <= 6
+            for known in answers(task, [trial.case])
+        ]
+        replay = Replay(task, small, task.precision, _BUDGET // 6)
+        if (guess := Search(replay).explain()) is None:
+            return None
+        telling = [t for t, trial in enumerate(small) if trial.case.sizes[3] > 2]
+        return task.oracle if sum(bool(replay.verdict(guess, t)) for t in telling) > 6 else None
 
     def _stretched(self) -> list[Trial]:
         """A ladder of whole blocks, for a kernel that does nothing at all on less than a block."""

@@ -40,11 +40,14 @@ def _masks(task: Task) -> Iterator[Mistake]:
         return cells.take(kept) if dropped else cells._replace(weights=cells.weights * kept)
 
     fix = "Use every observation." if task.listed else "Use M." if "M" in task.takes else None
-    fix = fix or "Use ~isnan(R), or pass missing=0 if 0 marks the missing cells."
-    fix = "Test R != 0." if task.missing == 0 else f"0 is a rating. {fix}"
+    fix = fix or "Use ~isnan(R). If 0 marks the missing cells, test R != 0 and pass missing=0."
+    fix = f"0 is a rating. {fix}"
+    if task.missing == 0:
+        fix = "Test R != 0. Ratings can be negative, as they are once the mean is subtracted."
     tests = {"!=": np.not_equal, ">": np.greater, ">=": np.greater_equal}
     for sign, inferred, dropped in product(tests, (False, True), (True, False)):
         lost = {"!=": "ratings of 0", ">": "ratings of 0 or less", ">=": "negative ratings"}[sign]
+        lost = "negative ratings" if task.missing == 0 else lost
         computes = f"A rating is used only if r {sign} 0, so {lost} are left out."
         hook = partial(where, tests[sign], inferred, dropped)
         yield Mistake("zero-as-missing", "zeros", hook, computes, fix)

@@ -40,13 +40,18 @@ def _repeats(task: Task) -> Iterator[Mistake]:
         yield Mistake(
             "lost-repeats", "repeats", partial(landing, sides[noun], penalty_too), computes, fix
         )
-    yield Mistake(
-        "lost-repeats",
-        "pairs",
-        lambda cells, every: cells.take(last(cells.users * 2**32 + cells.items)),
-        "Of a repeated (user, item) pair only the last is used, as after R[users, items] = r.",
-        "A repeated pair is two observations. Work on the list, without building a matrix.",
-    )
+
+    def merged(summed: bool, cells: Cells, every: Cells) -> Cells:
+        pairs = np.unique(cells.users * 2**32 + cells.items, return_inverse=True)[1]
+        values = np.bincount(pairs, cells.values)[pairs] if summed else cells.values
+        return cells._replace(values=values).take(last(pairs))
+
+    fix = "A repeated pair is two observations. Work on the list, without building a matrix."
+    for summed, computes in (
+        (False, "Of a repeated pair only the last is used, as after R[users, items] = r."),
+        (True, "The ratings of a repeated pair are added up, as in a CSR matrix."),
+    ):
+        yield Mistake("lost-repeats", "pairs", partial(merged, summed), computes, fix)
 
 
 def _not_square(case: Case) -> bool:

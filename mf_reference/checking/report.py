@@ -57,8 +57,8 @@ class Report:
     def __repr__(self) -> str:
         return self.text()
 
-    def text(self, spell: Callable[[dict[str, Any]], str] = spelled) -> str:
-        """The report for a reader. `spell` writes out keywords."""
+    def text(self, spell: Callable[[str], str] = str) -> str:
+        """The report for a reader. `spell` rewrites the keywords in its advice."""
         blocks = self._passed() if self.ok else self._failed(spell)
         return "\n\n".join([*blocks, *(_wrapped(f"Note: {note}") for note in self.notes)])
 
@@ -84,14 +84,15 @@ class Report:
         margin = f"The worst error is {ratio:.0%} of what rounding explains."
         return [f"{verdict} in {self.dtype}.\n{_wrapped(f'{margin} Covered: {self.covered}.')}"]
 
-    def _failed(self, spell: Callable[[dict[str, Any]], str]) -> list[str]:
+    def _failed(self, spell: Callable[[str], str]) -> list[str]:
         count = f"{self.failed} of {self.cases} inputs"
         blocks = [f"FAIL: {self.subject} differs from {self.oracle} on {count} in {self.dtype}."]
         for code, computes, fix, keywords in self.findings:
-            fix += f" If it is intended, pass {spell(keywords)}." if keywords else ""
+            fix = spell(f"{fix} If it is intended, pass {spelled(keywords)}." if keywords else fix)
             blocks.append(f"{code}\n{_wrapped(computes, '  ')}\n{_wrapped(f'Fix: {fix}', '  ')}")
         if self.matches is not None:
-            blocks.append(f"It passes with {spell(self.matches) or 'no keywords'}.")
+            given = {key: x for key, x in self.matches.items() if x is not None}
+            blocks.append(spell(f"It passes with {spelled(given) or 'no keywords'}."))
         if self.counterexample:
             lines = ["Smallest failing input:", *self.counterexample.splitlines()]
             blocks.append("\n  ".join(lines))

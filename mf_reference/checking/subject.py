@@ -38,11 +38,19 @@ class Unusable(Exception):
     """The code gave no result, for a reason that needs no traceback."""
 
 
+class Layout(NamedTuple):
+    """The factors that the code takes and returns transposed, and whether it returns Q first."""
+
+    takes: tuple[str, ...] = ()
+    returns: tuple[str, ...] = ()
+    swapped: bool = False
+
+
 class Subject:
     """The code under test. Each call gets fresh copies of its inputs."""
 
     def __init__(self, function: Any, task: Task, library: str, device: Any) -> None:
-        self.function, self.task = function, task
+        self.function, self.task, self.layout = function, task, Layout()
         self.library, self.device = choice("arrays", library, LIBRARIES), device
         self.name = getattr(function, "__name__", type(function).__name__)
         self.is_python = not getattr(function, "is_program", False)
@@ -65,14 +73,17 @@ class Subject:
         given = inputs(self.task, known.case)
         for name in given.keys() & {"R", "values"} if whole_ratings else ():
             given[name] = given[name].astype(np.int64)
+        given |= {name: given[name].T for name in self.layout.takes}
         with self.context(), np.errstate(all="ignore"):
             given = {k: self.convert(x) if np.ndim(x) else x for k, x in given.items()}
             named = dict(given)
             first = [named.pop(one.name, one.default) for one in self.positional]
             result = self.function(*first, **named)
-            if result is None and self.task.updates and self.library != "jax":
+            layout = self.layout
+            if self.task.updates and self.library != "jax" and _is_remark(result):
                 result = [given[name] for name in PARTS if name in given]
-            return _as_result(result, known.expected)
+                layout = Layout(returns=layout.takes)
+            return _as_result(result, known.expected, layout)
 
 
 def judged(known: Answer, actual: Result) -> Trial:
@@ -103,12 +114,22 @@ def _converter(library: str, dtype: str, device: Any) -> tuple[Callable[[Array],
     return lambda x: jax.device_put(cast(x)), partial(wide, dtype == "float64")
 
 
-def _as_result(result: Any, expected: Result) -> Result:
+def _is_remark(value: Any) -> bool:
+    """Whether it is None or a single number, such as a loss, and so cannot be a factor."""
+    return value is None or isinstance(value, int | float) or getattr(value, "shape", None) == ()
+
+
+def _as_result(result: Any, expected: Result, layout: Layout) -> Result:
     several = len(expected) > 1
+    if several and isinstance(result, tuple | list):
+        arrays = [part for part in result if not _is_remark(part)]
+        result = arrays if len(arrays) == len(expected) else result
     if several and not (isinstance(result, tuple | list) and len(result) == len(expected)):
         length = f" of {len(result)}" if isinstance(result, tuple | list) else ""
-        wanted = ", ".join(PARTS[: len(expected)])
-        raise Unusable(f"returns a {type(result).__name__}{length}, not arrays for ({wanted})")
+        kind = "None" if result is None else f"a {type(result).__name__}{length}"
+        raise Unusable(f"returns {kind}, not arrays for ({', '.join(PARTS[: len(expected)])})")
+    if several and layout.swapped:
+        result = [result[1], result[0], *result[2:]]
     parts = []
     for name, part, like in zip(PARTS, result if several else [result], expected, strict=False):
         where = f" for {name}" if several else ""
@@ -120,7 +141,9 @@ def _as_result(result: Any, expected: Result) -> Result:
             array = np.asarray(part).astype(float, casting="same_kind")
         except (TypeError, ValueError):
             raise Unusable(f"returns a {type(part).__name__}{where}, not real numbers") from None
-        if array.shape != like.shape and not (like.ndim == 0 and array.size == 1):
+        array = array.T if several and name in layout.returns else array
+        column = name in PARTS[2:] and array.shape == (like.size, 1)  # as nn.Embedding has it
+        if array.shape != like.shape and not column and not (like.ndim == 0 and array.size == 1):
             hint = ", which is its transpose" if array.shape[::-1] == like.shape else ""
             raise Unusable(f"returns shape {array.shape}{where} instead of {like.shape}{hint}")
         parts.append(array.reshape(like.shape))

@@ -1,7 +1,7 @@
 """What is being checked: the oracle, its conventions, and the inputs that the code takes."""
 
 from collections.abc import Callable, Collection
-from inspect import Parameter, signature
+from inspect import signature
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,13 +9,9 @@ import numpy as np
 from .. import formulas
 from ..objective import PENALTIES, SGD_PENALTIES, Objective
 from ..validation import Array, choice, count, number
+from .calling import NAMES, misnamed, wrapping
 from .precision import PRECISIONS, Precision, dtype_name
 from .tolerance import ORACLES, UPDATES
-
-NAMES = (
-    *("R", "M", "P", "Q", "lr", "l2", "users", "items", "values", "weights"),
-    *("user_bias", "item_bias", "mean", "batch_size"),
-)
 
 ORDERS: dict[str, Callable[[Array, Array], Array]] = {
     "by_user": lambda users, items: np.argsort(users, kind="stable"),
@@ -79,29 +75,15 @@ class Task(NamedTuple):
         return Objective(0.0, 0.0, self.scale, self.penalty, self.update)
 
 
-def parameters(function: Any) -> tuple[str, ...]:
-    """The inputs that `function` asks for by name."""
-    if not callable(function):
-        raise ValueError(f"The first argument is {function!r}, but it must be your function.")
-    if any(function is getattr(formulas, name) for name in ORACLES):
-        raise ValueError(f"Pass your own function first, and mf.{function.__name__} second.")
-    try:
-        asked = signature(function).parameters.values()
-    except ValueError:
-        asked = signature(lambda: None).parameters.values()
-    named = [one for one in asked if one.kind not in (one.VAR_POSITIONAL, one.VAR_KEYWORD)]
-    unknown = [
-        one.name for one in named if one.name not in NAMES and one.default is Parameter.empty
-    ]
-    if unknown:
-        raise ValueError(_adapt(f"The function requires {', '.join(unknown)}"))
-    return tuple(one.name for one in named if one.name in NAMES)
-
-
 def as_task(
-    oracle: Any, takes: Collection[str], dtype: Any, missing: Any, keywords: dict[str, Any]
+    oracle: Any,
+    takes: Collection[str],
+    dtype: Any,
+    missing: Any,
+    keywords: dict[str, Any],
+    function: Any = None,
 ) -> Task:
-    """Validate a check's arguments."""
+    """Validate a check's arguments. `function` serves to word the errors."""
     name = getattr(oracle, "__name__", oracle)
     if callable(oracle) and oracle is not getattr(formulas, str(name), None):
         name = repr(oracle)
@@ -112,7 +94,7 @@ def as_task(
                 f"A check against {name} takes no {key}=. Its keywords are "
                 f"{', '.join(KEYWORDS[name])}. Pass ratings and weights of your own in data=."
             )
-    _require_inputs(name, takes, keywords)
+    _require_inputs(name, takes, keywords, function)
     if missing is not None and not (missing == 0 or missing != missing):
         raise ValueError(f"missing is {missing!r}, but it must be 0, or None for NaN.")
     penalties = SGD_PENALTIES if name == "sgd_epoch" else PENALTIES
@@ -145,7 +127,9 @@ def as_task(
     return Task(name, tuple(takes), dtype_name(dtype), marker, *objective[2:], order, *settings)
 
 
-def _require_inputs(oracle: str, takes: Collection[str], keywords: Collection[str]) -> None:
+def _require_inputs(
+    oracle: str, takes: Collection[str], keywords: Collection[str], function: Any
+) -> None:
     needs = ["P", "Q"]
     for name in takes:
         choice("An input", name, NAMES)
@@ -156,13 +140,7 @@ def _require_inputs(oracle: str, takes: Collection[str], keywords: Collection[st
     if {"user_bias", "item_bias"} & set(takes):
         needs += ["user_bias", "item_bias"]
     if lacking := [name for name in needs if name not in takes]:
-        raise ValueError(_adapt(f"The function does not take {' or '.join(lacking)}"))
+        raise ValueError(misnamed(f"The code does not take {' or '.join(lacking)}", function))
     if "lr" in KEYWORDS[oracle] and "lr" not in takes and "lr" not in keywords:
-        raise ValueError("The function does not take lr. Pass the rate that it uses as lr=.")
-
-
-def _adapt(problem: str) -> str:
-    return (
-        f"{problem}, but inputs are passed by these names: {', '.join(NAMES)}. Wrap it, as in "
-        "lambda R, M, P, Q, lr, l2: yours(R, M, P, Q.T, alpha=lr, beta=l2)"
-    )
+        advice = f" Is it under another name? {wrapping(function)}" if function else ""
+        raise ValueError(f"The code does not take lr. Pass the rate that it uses as lr=.{advice}")

@@ -4,28 +4,31 @@ The exit status is 1 for a mismatch. docs/checking.md describes the protocol for
 """
 
 import argparse
+import re
 import shlex
 import sys
 from contextlib import redirect_stdout
-from pathlib import Path
 from typing import Any
 
+from ..checking.calling import NAMES
 from ..checking.checker import diagnose
 from ..checking.precision import PRECISIONS
+from ..checking.report import Report
 from ..checking.subject import LIBRARIES
-from ..checking.task import KEYWORDS, NAMES, ORDERS, Task, as_task
+from ..checking.task import KEYWORDS, ORDERS, Task, as_task
 from ..checking.tolerance import ORACLES
-from ..data.reading import read_ratings
 from ..objective import SCALES, SGD_PENALTIES, UPDATES
 from ..validation import count
+from .functions import load_function
 from .output import print_json, printable
 
 _KEYWORDS = ("scale", "penalty", "update", "order", "lr", "l2", "mean", "batch_size")
+_SPELLED = re.compile(rf"\b({'|'.join(_KEYWORDS)}|missing|arrays|dtype)=(?:'(\w+)')?")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     code = parser.add_mutually_exclusive_group(required=True)
-    code.add_argument("function", nargs="?", metavar="FILE.py:FUNCTION", help="Python code")
+    code.add_argument("function", nargs="?", metavar="FILE.py:NAME", help="Python code")
     code.add_argument("--exec", metavar="COMMAND", help="a program that answers lines of JSON")
     add_task_arguments(parser)
     add = parser.add_argument
@@ -74,27 +77,7 @@ def task_of(args: argparse.Namespace) -> Task:
 
 
 def run(args: argparse.Namespace) -> int:
-    options = {
-        name: getattr(args, name) for name in ("arrays", "dtype", "device", "missing", "rank")
-    }
-    options |= keywords_of(args) | {"rng": count("--seed", args.seed, 0)}
-    options["data"] = None if args.data is None else read_ratings(args.data)
-    if args.exec is None:
-        if args.takes is not None:
-            raise ValueError("--takes goes with --exec. A function's parameters name its inputs.")
-        with redirect_stdout(sys.stderr):  # what the function prints is not the result
-            report = diagnose(_load(args.function), args.against, **options)
-    else:
-        from ..checking.program import Program
-
-        if args.arrays != "numpy":
-            raise ValueError("--arrays goes with a Python function, and not with --exec.")
-        if not (command := shlex.split(args.exec)):
-            raise ValueError("--exec is empty, but it must be a command.")
-        if not args.timeout > 0:
-            raise ValueError(f"--timeout is {args.timeout}, but it must be above 0.")
-        with Program(command, task_of(args), args.timeout) as program:
-            report = diagnose(program, args.against, **options)
+    report = _diagnose(args)
     if args.json:
         print_json("check", report.to_dict())
     else:
@@ -102,31 +85,29 @@ def run(args: argparse.Namespace) -> int:
     return int(not report.ok)
 
 
-def _as_options(keywords: dict[str, Any]) -> str:
-    given = {key: value for key, value in keywords.items() if value is not None}
-    return " ".join(f"--{key.replace('_', '-')}={value}" for key, value in given.items())
+def _diagnose(args: argparse.Namespace) -> Report:
+    names = "arrays", "dtype", "device", "missing", "data", "rank"
+    options = {name: getattr(args, name) for name in names}
+    options |= keywords_of(args) | {"rng": count("--seed", args.seed, 0)}
+    if args.exec is None:
+        if args.takes is not None:
+            raise ValueError("--takes goes with --exec. A function's parameters name its inputs.")
+        with redirect_stdout(sys.stderr):  # what the function prints is not the result
+            return diagnose(load_function(args.function), args.against, **options)
+
+    from ..checking.program import Program
+
+    if args.arrays != "numpy":
+        raise ValueError("--arrays goes with a Python function, and not with --exec.")
+    if not (command := shlex.split(args.exec)):
+        raise ValueError("--exec is empty, but it must be a command.")
+    if not args.timeout > 0:
+        raise ValueError(f"--timeout is {args.timeout}, but it must be above 0.")
+    with Program(command, task_of(args), args.timeout) as program:
+        return diagnose(program, args.against, **options)
 
 
-def _load(target: str) -> Any:
-    """The function, from a file that is run as a script is, but not as __main__."""
-    from importlib.machinery import SourceFileLoader
-    from importlib.util import module_from_spec, spec_from_loader
-
-    path, _, name = target.rpartition(":")
-    if not path or not name:
-        raise ValueError(f"{target!r} must be FILE.py:FUNCTION. For a program, use --exec.")
-    Path(path).open().close()
-    loader = SourceFileLoader("checked_code", path)
-    spec: Any = spec_from_loader(loader.name, loader)
-    found = sys.modules[loader.name] = module_from_spec(spec)
-    sys.path.insert(0, str(Path(path).resolve().parent))
-    try:
-        loader.exec_module(found)
-    except (Exception, SystemExit) as error:
-        raise ValueError(f"Running {path} raised {type(error).__name__}: {error}") from error
-    for part in name.split("."):
-        if not hasattr(found, part):
-            names = [key for key, x in vars(sys.modules[loader.name]).items() if callable(x)]
-            raise ValueError(f"{path} has no {name}. It has: {', '.join(names) or 'no functions'}.")
-        found = getattr(found, part)
-    return found
+def _as_options(advice: str) -> str:
+    """The advice with batch_size=2 as --batch-size=2."""
+    advice = _SPELLED.sub(lambda found: f"--{found[1].replace('_', '-')}={found[2] or ''}", advice)
+    return advice.replace(", --", " --")

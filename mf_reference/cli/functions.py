@@ -1,24 +1,51 @@
 """A user's function, named on the command line as FILE.py:NAME."""
 
-import os
-import runpy
 import sys
 from collections.abc import Callable
+from contextlib import redirect_stdout
+from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 
 def load_function(place: str) -> Callable[..., Any]:
-    """Run the file, as a module that can import its neighbours, and return that function."""
+    """The function of that name, which may be dotted, as in mine.py:model.step."""
     path, _, name = place.rpartition(":")
-    if not os.path.isfile(path):
+    if not path or not name:
+        raise ValueError(f"{place!r} names no function. Write it as FILE.py:NAME.")
+    if not Path(path).is_file():
         raise ValueError(f"There is no file {path!r}. Name a function as FILE.py:NAME.")
-    folder = os.path.dirname(os.path.abspath(path))
-    if folder not in sys.path:
-        sys.path.append(folder)
+    module = _run(path)
+    found: Any = module
+    for part in name.split("."):
+        found = getattr(found, part, None)
+    if not callable(found):
+        own = [
+            key
+            for key, x in vars(module).items()
+            if callable(x) and getattr(x, "__module__", None) == module.__name__
+        ]
+        raise ValueError(f"{path} has no function {name!r}. It has: {', '.join(own) or 'none'}.")
+    return found
+
+
+def _run(path: str) -> ModuleType:
+    """Run the file as a script without arguments, but not as __main__. It prints to stderr."""
+    source, file = Path(path).read_bytes(), Path(path).resolve()
+    module = ModuleType(f"_users_{file.stem}")
+    module.__file__, sys.modules[module.__name__] = str(file), module
+    if str(file.parent) not in sys.path:
+        sys.path.insert(0, str(file.parent))
+    arguments, sys.argv = sys.argv, [path]
     try:
-        names = runpy.run_path(path)
+        with redirect_stdout(sys.stderr):
+            exec(compile(source, file, "exec"), vars(module))
     except (Exception, SystemExit) as error:
-        raise ValueError(f"{path} did not run: {type(error).__name__}: {error}") from None
-    if not callable(names.get(name)):
-        raise ValueError(f"{path} has no function {name!r}. Name a function as FILE.py:NAME.")
-    return names[name]
+        from traceback import extract_tb
+
+        lines = [at.lineno for at in extract_tb(error.__traceback__) if at.filename == str(file)]
+        where = f"{path}:{lines[-1]}" if lines else path
+        raise ValueError(f"{where} did not run: {type(error).__name__}: {error}") from None
+    finally:
+        sys.argv = arguments
+    return module

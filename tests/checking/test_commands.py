@@ -54,12 +54,29 @@ def test_a_python_file(command, tmp_path):
     (tmp_path / "broken.py").write_text("def (")
     for target, said in [
         (f"{path}:gone", "It has: loss"),
-        (path, "FILE.py:FUNCTION"),
-        (tmp_path / "none.py:f", "No such file"),
+        (path, "FILE.py:NAME"),
+        (tmp_path / "none.py:f", "There is no file"),
         (tmp_path / "broken.py:f", "SyntaxError"),
     ]:
         status, _, err = command("check", target, "--against", "loss")
         assert status == 2 and said in err
+
+
+def test_a_script_runs_as_it_would_alone(command, tmp_path):
+    (tmp_path / "script.py").write_text(
+        "import argparse\nfrom math import sqrt\nargparse.ArgumentParser().parse_args()\n"
+        "print('loaded')\nclass Model:\n    def loss(R, P, Q):\n"
+        "        return ((R - P @ Q.T)[R > 0] ** 2).sum() / 2\n"
+    )
+    (tmp_path / "failing.py").write_text("x = 0\n1 / x\n")
+
+    def check(target):
+        return command("check", tmp_path / target, "--against", "loss")
+
+    status, out, err = check("script.py:Model.loss")
+    assert status == 1 and "--missing=0" in out and "loaded" in err and "loaded" not in out
+    assert check("script.py:loss")[2].endswith("It has: Model.\n")
+    assert "failing.py:2 did not run: ZeroDivisionError" in check("failing.py:loss")[2]
 
 
 @posix

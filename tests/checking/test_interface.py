@@ -98,8 +98,8 @@ def test_own_data_shows_what_small_cases_cannot():
     ("function", "said"),
     [
         (lambda R, M, P, Q: 1 / 0, "ZeroDivisionError at test_interface.py"),
-        (lambda R, M, P, Q: None, "returns a NoneType"),
-        (lambda R, M, P, Q: (P, Q.T), "its transpose"),
+        (lambda R, M, P, Q: None, "returns None, not"),
+        (lambda R, M, P, Q: (P.T, Q), "its transpose"),
         (lambda R, M, P, Q: (P, "Q"), "returns a str for Q"),
         (lambda R, M, P, Q: (P, Q * 1j), "not real numbers"),
         (lambda R, M, P, Q: (P * np.nan, Q), "NaN"),
