@@ -89,5 +89,5 @@ def test_matrix_market_reads_as_scipy_does(tmp_path, kind, symmetry):
     A = {"general": A[:3], "symmetric": A + A.T, "skew-symmetric": A - A.T}[symmetry]
     path, field = tmp_path / "a.mtx", "pattern" if kind == "pattern" else "real"
     io.mmwrite(path, A if kind == "array" else sparse.coo_array(A), field=field, symmetry=symmetry)
-    expected = sparse.coo_array(io.mmread(path)).toarray()
+    expected = sparse.coo_array(io.mmread(path, spmatrix=False)).toarray()
     np.testing.assert_array_equal(np.nan_to_num(dense(mf.read_ratings(path))), expected)

@@ -73,12 +73,12 @@ def blocks_of(size, dtype, device):
         yield
 
 
-def cross_check(oracle, other, dtype, shrink=True):
+def cross_check(oracle, other, dtype, shrink=True, persistence=1):
     """NumPy and the `other` engine agree on generated problems, under every convention."""
     chosen = engine(other)
     device = chosen["device"] if chosen["engine"] == "torch" else None
     small = {"max_size": 5, "max_rank": 3} if oracle is mf.als_sweep else {}
-    examples = settings().max_examples * (4 if other == "loops" else 2)
+    examples = settings().max_examples * (4 if other == "loops" else 2) * persistence
 
     @settings(max_examples=examples, phases=list(Phase) if shrink else [Phase.generate])
     @given(problems(oracle, dtype=dtype, **small), st.sampled_from([None, 1, 8, 16, 40]))

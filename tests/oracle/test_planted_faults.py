@@ -142,4 +142,5 @@ def test_is_caught(planted, witness, monkeypatch):
         if getattr(holder, name, None) is right:
             monkeypatch.setattr(holder, name, lambda *a, **k: wrong(right, *a, **k))
     with pytest.raises(AssertionError, match="Worst"):
-        cross_check(oracle, witness, dtype, shrink=False)
+        # The examples drawn vary with Hypothesis's version, and the search ends at the first catch.
+        cross_check(oracle, witness, dtype, shrink=False, persistence=10)

@@ -267,6 +267,14 @@ def test_an_optimizer_that_is_not_elementwise_is_refused(optimizer):
         mf.fit(SMALL, mf.SGD(optimizer=optimizer))
 
 
+def test_a_keyword_only_setting_reaches_the_compiled_kernel():
+    def scaled(x, g, lr, unused=0.0, *, by=1.0):
+        return x - by * lr * g
+
+    rules = mf.SGD(0.04, 0.1, optimizer=partial(scaled, by=0.5)), mf.SGD(0.02, 0.1)
+    assert_close(*(mf.fit(SMALL, rule, epochs=2, engine=needs("numba")).factors for rule in rules))
+
+
 def test_an_optimizer_may_be_random_or_for_tensors_only():
     def fitted(optimizer, **keywords):
         return mf.fit(SMALL, mf.SGD(optimizer=optimizer), epochs=2, **keywords).factors

@@ -26,6 +26,9 @@ def compiled(function: FunctionType, real: type, jit: Callable[..., Any]) -> Any
         names = value.__globals__ | {name: convert(x, depth + 1) for name, x in used.items()}
         cells = [CellType(convert(c.cell_contents, depth + 1)) for c in value.__closure__ or ()]
         code = value.__code__.replace(co_consts=literals)
+        if depth == 0:  # Numba leaves a keyword-only parameter undefined when a *tuple supplies it
+            arguments = code.co_argcount + code.co_kwonlyargcount
+            code = code.replace(co_argcount=arguments, co_kwonlyargcount=0)
         defaults = value.__defaults__ if depth else None
         return jit(FunctionType(code, names, None, defaults, tuple(cells)))
 
