@@ -2,10 +2,12 @@
 
 Ids are held as int64 when all are whole numbers, and otherwise as an object array of `str`, so that
 one long id does not widen the others. Two ids are the same when their text is: 1, 1.0 and "1" are
-one id, and "01" is another.
+one id, and "01" is another. But a number has lost its spelling, so where one side holds numbers
+and the other text, 1 also finds "01" or "1.0".
 """
 
-from collections import defaultdict
+import re
+from collections import Counter, defaultdict
 from itertools import count, repeat
 from typing import Any
 from unicodedata import normalize
@@ -55,12 +57,18 @@ def lookup(known_ids: Any, wanted: Any) -> Array:
     """
     known, wanted = _vector(known_ids), _vector(wanted)
     index, distinct = number(wanted.ravel())
-    if known.dtype != distinct.dtype:
+    numbers_wanted, numbers_known = distinct.dtype != object, known.dtype != object
+    if numbers_wanted != numbers_known:
         known, distinct = _texts(known), _texts(distinct)
     places = dict(zip(known.tolist(), count()))
     found = np.fromiter(map(places.get, distinct.tolist(), repeat(-1)), np.intp, len(distinct))
     if distinct.dtype == object:
-        found[found < 0] = [places.get(tidy(name), -1) for name in distinct[found < 0]]
+        if numbers_wanted and (found < 0).any():
+            plain = list(map(_plain_number, known.tolist()))
+            spellings = Counter(plain)
+            places = {name: at for at, name in enumerate(plain) if spellings[name] == 1}
+        respelt = _plain_number if numbers_known else tidy
+        found[found < 0] = [places.get(respelt(name), -1) for name in distinct[found < 0]]
     return found[index].reshape(wanted.shape)
 
 
@@ -97,6 +105,16 @@ def unpack(packed: Array) -> Array:
         return as_ids("ids", json.loads(packed.tobytes()))
     except RecursionError:
         raise ValueError("The ids are nested lists, but they must be one flat list.") from None
+
+
+def _plain_number(name: str) -> str:
+    """A whole number's text without zeros before it or a point after. Other text is only tidied."""
+    name = tidy(name)
+    if name.isdecimal():
+        return name.lstrip("0") or "0"
+    if re.fullmatch(r"\d{1,15}\.0+|\d\.\d+e\+(0\d|1[0-4])", name):  # exact in float64
+        return _text(float(name))
+    return name
 
 
 def _vector(given: Any) -> Array:

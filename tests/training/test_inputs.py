@@ -46,3 +46,19 @@ def test_a_sparse_tensor_is_refused():
     torch = pytest.importorskip("torch")
     with pytest.raises(ValueError, match="sparse tensor"):
         mf.fit(torch.eye(3).to_sparse())
+
+
+@pytest.mark.parametrize("spelling", ["{:07d}", "{:.1f}", "{:.18e}"])
+def test_a_number_finds_its_id_however_the_file_spelt_it(spelling):
+    spelt = COLUMNS | {"movieId": [spelling.format(one) for one in COLUMNS["movieId"]]}
+    as_text, as_numbers = mf.Ratings.from_frame(spelt), mf.Ratings.from_frame(COLUMNS)
+    expected = mf.fit(as_numbers, test=as_numbers, epochs=1)
+    run = mf.fit(as_text, test=as_numbers, epochs=1)
+    assert run.test == expected.score(as_text) == expected.test
+    assert run.predict_ids(1, 7000) == expected.predict_ids(1, 7000)
+    assert mf.Ratings.from_frame(COLUMNS, like=as_text).shape == as_text.shape
+
+
+def test_a_number_with_two_spellings_finds_neither():
+    run = mf.fit(mf.Ratings.from_frame({"user": [1, 1], "item": ["07", "007"], "rating": [1, 5]}))
+    assert run.predict_ids(1, 7) == run.predict_ids(1, "unseen")
