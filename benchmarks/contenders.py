@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import mf_reference as mf
+from mf_reference.machine import require_memory
 
 from . import by_hand
 from .measure import best
@@ -162,6 +163,7 @@ def embedding(
     """Plain SGD on batches, with dense or sparse gradients, whichever is faster; or full Adam."""
     import torch
 
+    require_memory(8 * 4 * k * (batch or len(ratings)), "Autograd's gathered rows", "")
     users, items, values = by_hand.observations(device, ratings)
     columns = users, items, values.float()
 

@@ -48,7 +48,11 @@ def epochs(args: Namespace) -> Iterator[Row]:
                 if missing := unavailable(one.needs, one.device, args.device):
                     yield row | {"ns a rating": missing}
                     continue
-                row |= _figures(one, train, test, k, target, args.patience)
+                try:
+                    row |= _figures(one, train, test, k, target, args.patience)
+                except MemoryError:
+                    yield row | {"ns a rating": f"{NOT_MEASURED}: too large for memory"}
+                    continue
                 job = one.work, one.dtype, one.device
                 if not one.name.startswith("mf "):
                     peers[job] = row["ns a rating"]
