@@ -56,10 +56,11 @@ def everyone(devices: list[str], threads: int) -> list[Contender]:
     given, every = sgd(order="given"), "numpy numba torch"
     job("SGD", "float64", given, every, [("Surprise", "surprise", surprise)])
     job("SGD", "float32", given, every, [("cornac", "cornac", cornac)])
+    falling = sgd(lr=0.08, lr_decay=0.75, order="blocks")  # as LIBMF's own rates fall
     for n in sorted({1, 2, threads}):
         peer = ("LIBMF", "libmf", partial(libmf, threads=n))
         work = f"SGD in blocks, {n} thread{'s' * (n > 1)}"
-        job(work, "float32", sgd(order="blocks"), "numba", [peer], biases=False, threads=n)
+        job(work, "float32", falling, "numba", [peer], biases=False, threads=n)
     for size in (256, 4096):
         rule = sgd(order="given", batch_size=size)
         job(f"batches of {size}", "float32", rule, every, embeddings(size, LR, L2), biases=False)

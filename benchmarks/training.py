@@ -11,7 +11,7 @@ import numpy as np
 import mf_reference as mf
 
 from . import contenders, measure
-from .contenders import L2, LR, Contender, Model, Train
+from .contenders import L2, Contender, Model, Train
 from .datasets import FILES, load, standardised_split, synthetic
 from .measure import NOT_MEASURED, best, once, peak_memory, unavailable
 from .report import Row
@@ -162,8 +162,8 @@ def _figures(
     # Enough further epochs to outweigh the noise in the set-up.
     slope = (attempts[-1].seconds - attempts[0].seconds) / max(attempts[-1].epochs - 1, 1)
     more = int(np.clip(max(0.3, attempts[0].seconds / 2) / max(slope, first / 50), 1, 50))
-    rounds = 3 if first < 2 else 1
-    first = min(attempts[0].seconds, *(once(partial(fit, 1))[0] for _ in range(rounds - 1)), first)
+    rounds = 3 if first < 0.2 else 2 if first < 1 else 1
+    first = min(attempts[0].seconds, *(once(partial(fit, 1))[0] for _ in range(rounds - 2)), first)
     longer = min(once(partial(fit, 1 + more))[0] for _ in range(rounds))
     epoch = max(longer - first, 1e-9) / more
     reached = [attempt.seconds for attempt in attempts if attempt.rmse <= target]

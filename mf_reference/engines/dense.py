@@ -45,13 +45,14 @@ class DenseErrors:
     def pull(self, P: Tensor, Q: Tensor, sides: slice, toward: Tensor) -> Tensor:
         """(W⊙E)·Q stacked on (W⊙E)ᵀ·toward. A side that is not asked for stays 0."""
         G = self.arrays.zeros(len(P) + len(Q), P.shape[1])
-        dP, dQ = G[: len(P)], G[len(P) :]
+        dP, dQ_T = G[: len(P)], self.arrays.zeros(P.shape[1], len(Q))  # PᵀE is faster than EᵀP
         for rows, E in self._blocks(P, Q):
             E = self._weighted(E, rows)
             if sides.start == 0:
                 self.arrays.xp.matmul(E, Q, out=dP[rows])
             if sides.stop == 2:
-                dQ += E.T @ toward[rows]
+                dQ_T += toward[rows].T @ E
+        G[len(P) :] = dQ_T.T
         return G
 
     def _blocks(self, P: Tensor, Q: Tensor) -> Iterator[tuple[slice, Tensor]]:

@@ -124,9 +124,7 @@ def _vectorised(job: Job, rule: FullBatch | SGD | ALS, rng: np.random.Generator)
 
 
 def _compiled(job: Job, rule: SGD, rng: np.random.Generator) -> Trainer:
-    from concurrent.futures import ThreadPoolExecutor
-
-    from ..engines.compiled import CompiledEpochs
+    from ..engines.compiled import CompiledEpochs, Team
 
     in_blocks = rule.order == "blocks" and rule.batch_size == 1 and rule.penalty != "batch"
     blocks = Blocks(job.ratings, rng) if in_blocks else None
@@ -135,17 +133,16 @@ def _compiled(job: Job, rule: SGD, rng: np.random.Generator) -> Trainer:
     arrangement = blocks.arrangement if blocks else None
     epochs = CompiledEpochs(job.start, job.ratings, *settings, arrangement)
     epochs.warm_up(ordered=orders is not None)
-    rates, pool = _rates(rule), ThreadPoolExecutor(max(job.threads - 1, 1))
+    rates, team = _rates(rule), Team(min(job.threads, blocks.side if blocks else 2))
     coming: list[Any] = []
 
     def epoch() -> None:
         if blocks:
-            epochs.run_strata(blocks.strata(rng), next(rates), job.threads, pool)
-        elif orders and job.threads > 1:  # a second thread shuffles for the next epoch meanwhile
+            epochs.run_strata(blocks.strata(rng), next(rates), team)
+        elif orders and team.size > 1:  # a second thread shuffles for the next epoch meanwhile
             order = coming.pop() if coming else next(orders)
-            drawing = pool.submit(next, orders)
-            epochs.run(order, next(rates))
-            coming.append(drawing.result())
+            drawn, _ = team.run(partial(next, orders), partial(epochs.run, order, next(rates)))
+            coming.append(drawn)
         else:
             epochs.run(next(orders) if orders else None, next(rates))
 

@@ -1,6 +1,7 @@
 """The "numba" engine: the sequential SGD loop, compiled."""
 
-from concurrent.futures import Executor
+from functools import partial
+from threading import Barrier
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from .. import Problem, buckets
 from ..sgd import batch_ends
 from .build import build
 from .simd import LINE
+from .team import Team
 
 
 class CompiledEpochs:
@@ -62,17 +64,25 @@ class CompiledEpochs:
         batches, scratch = (order, ends, gains), np.empty(min(size, self.batch_size), self.real)
         self.kernels.visit_batches(self.X, self.m, self.records, *batches, *self._step(lr), scratch)
 
-    def run_strata(self, strata: Array, lr: float, threads: int, pool: Executor) -> None:
+    def run_strata(self, strata: Array, lr: float, team: Team) -> None:
         """One epoch, a stratum at a time. The spans of a stratum share no row, so threads may."""
-        threads = min(threads, strata.shape[1])
-        if threads == 1:
+        if team.size == 1:
             return self._visit(None, strata.reshape(-1, 2), lr)
-        for spans in strata:
-            mine, *others = (spans[n::threads].copy() for n in range(threads))
-            running = [pool.submit(self._visit, None, share, lr) for share in others]
-            self._visit(None, mine, lr)
-            for job in running:
-                job.result()
+        together = Barrier(team.size)
+
+        def work(share: Array) -> None:
+            try:
+                for spans in share:
+                    together.wait()
+                    self._visit(None, spans, lr)
+            except BaseException:
+                together.abort()
+                raise
+
+        try:
+            team.run(*(partial(work, strata[:, n :: team.size].copy()) for n in range(team.size)))
+        finally:  # after an interrupt, no thread may be left waiting
+            together.abort()
 
     def warm_up(self, ordered: bool) -> None:
         """Load or compile the kernel now, so that no epoch's time includes it."""

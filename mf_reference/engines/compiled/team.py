@@ -1,0 +1,32 @@
+"""Threads that run at the same time. The kernels release the interpreter's lock."""
+
+import os
+import sys
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import Any
+
+
+class Team:
+    """So many threads, which start at their first job and end when the team is collected."""
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+        self._threads = [ThreadPoolExecutor(1, "", _keep_apart, (n, size)) for n in range(size)]
+
+    def run(self, *jobs: Callable[[], Any]) -> list[Any]:
+        """The results of one job on each thread."""
+        running = [thread.submit(job) for thread, job in zip(self._threads, jobs, strict=True)]
+        return [future.result() for future in running]
+
+
+def _keep_apart(n: int, size: int) -> None:
+    """Keep this thread to its share of the cores.
+
+    In a virtual machine, Linux tends to wake a thread on the core of the one that woke it, and two
+    threads that meet every millisecond then take turns on one core.
+    """
+    if sys.platform == "linux" and len(cores := sorted(os.sched_getaffinity(0))) >= size:
+        with suppress(OSError):
+            os.sched_setaffinity(0, cores[n::size])
