@@ -4,6 +4,7 @@ import re
 from argparse import Namespace
 from collections.abc import Iterator
 from functools import partial
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -65,15 +66,16 @@ def shuffle(args: Namespace) -> Iterator[Row]:
     """What a fresh shuffle adds to an SGD epoch, in nanoseconds a rating."""
     for name in args.data:
         ratings = load(name, args)
-        jobs = [("numpy", "float64"), ("numba", "float64"), ("numba", "float32")] if ratings else []
-        for k, (engine, dtype) in ((k, job) for k in args.ranks for job in jobs):
-            row = {"data": name, "k": k, "engine": engine, "dtype": dtype}
+        jobs = [("numpy", "float64", 1), *product(["numba"], ["float64", "float32"], [1, 2])]
+        for k, (engine, dtype, threads) in product(args.ranks, jobs if ratings else []):
+            options = {"engine": engine, "dtype": dtype, "threads": threads}
+            row = {"data": name, "k": k} | options
             if missing := unavailable(engine):
                 yield row | {"epoch": missing}
                 continue
             mixed = ratings[np.random.default_rng(0).permutation(len(ratings))]
             fixed, fresh = (
-                _epoch_ns(mixed, mf.SGD(order=order), rank=k, engine=engine, dtype=dtype)
+                _epoch_ns(mixed, mf.SGD(order=order), rank=k, **options)
                 for order in ("given", "shuffle")
             )
             yield row | {"epoch": fixed, "shuffle": fresh - fixed, "÷ epoch": fresh / fixed - 1}
@@ -114,7 +116,7 @@ def libmf(args: Namespace) -> Iterator[Row]:
             yield {"data": name, "k": missing}
             continue
         train, test = standardised_split(ratings)
-        for k, threads in ((k, threads) for k in args.ranks for threads in (1, 2)):
+        for k, threads in product(args.ranks, (1, 2)):
             theirs = [contenders.libmf(train, k, threads, eta) for eta in (0.1, 0.05, 0.2)]
             options = {"engine": "numba", "dtype": "float32", "biases": False, "threads": threads}
             rules = (mf.SGD(lr, L2, order="blocks", lr_decay=0.75) for lr in (0.08, 0.04, 0.12))

@@ -51,9 +51,17 @@ class Arrays:
 
     def add_at(self, X: Tensor, rows: Tensor, V: Tensor) -> None:
         """X[rows] += V, where every repeat of a row counts."""
-        V = np.ascontiguousarray(V, X.dtype)
-        if X.shape[1] % 2 == 0:  # ufunc.at costs per item, and a complex item is two floats
-            X, V = X.view(f"c{2 * X.itemsize}"), V.view(f"c{2 * X.itemsize}")
+        rows, V = rows.reshape(-1), V.reshape(rows.size, -1)
+        if (
+            V.size > self.block // 8
+        ):  # ufunc.at is slow, so leave it just the repeats that a put overwrites
+            last, each = np.empty(len(X), np.intp), np.arange(len(rows))
+            last.put(rows, each)
+            lost = np.flatnonzero(last.take(rows) != each)
+            sums = X.take(rows, 0)
+            sums += V
+            self.put(X, rows, sums)
+            rows, V = rows.take(lost), V.take(lost, 0)
         places = (rows * X.shape[1])[..., None] + np.arange(X.shape[1])
         np.add.at(X.reshape(-1), places.reshape(-1), V.reshape(-1))
 

@@ -74,7 +74,7 @@ class Epochs:
         steps = phases(objective.update) if X.shape[1] else []
         usual = objective.update == "simultaneous" and objective.penalty == "observation"
         alone = usual and self.linear and self.in_waves and arrays.device is None
-        mix = np.eye(2, dtype=arrays.dtype) * (1 - decay)
+        mix = np.eye(2, dtype=arrays.dtype) * -decay
         for rows, values, gain in self._groups(schedule, rate):
             if alone and len(values) == 1:
                 self._step_alone(mix, rows.item(0), rows.item(1), values.item(), gain)
@@ -103,7 +103,7 @@ class Epochs:
         """A wave of one, where the calls cost more than the arithmetic: as one 2×2 product."""
         V = self.table.X[user : item + 1 : item - user]
         mix[0, 1:] = mix[1, :1] = gain * (value - V[0].dot(V[1]))
-        V[...] = mix.dot(V)
+        V += mix.dot(V)
         if self.table.biased:
             V[0, -1] = V[1, 0] = 1
 
@@ -111,10 +111,13 @@ class Epochs:
         self, sides: slice, rows: Tensor, V: Tensor, pulls: Tensor, decay: Tensor, lr: float
     ) -> None:
         table = self.table
-        V *= 1 - decay if self.in_waves else -decay
-        V += pulls
-        table.pin(V, sides, self.in_waves)
-        (table.arrays.put if self.in_waves else table.arrays.add_at)(table.X, rows, V)
+        pulls -= decay * V  # not V *= 1 - decay, which would round the same way at every visit
+        table.pin(pulls, sides, 0)
+        if self.in_waves:
+            pulls += V
+            table.arrays.put(table.X, rows, pulls)
+        else:
+            table.arrays.add_at(table.X, rows, pulls)
 
     def _apply(
         self, sides: slice, rows: Tensor, V: Tensor, pulls: Tensor, decay: Tensor, lr: float

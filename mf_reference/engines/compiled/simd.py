@@ -29,10 +29,10 @@ def pointer(_: Any, array: Any, offset: Any) -> Any:
 
 @intrinsic
 def prefetch(_: Any, address: Any) -> Any:
-    """Start loading the cache line at that address."""
+    """Start loading the cache line at that address, to write to it: so no other core keeps it."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        arguments = [builder.bitcast(values[0], cgutils.voidptr_t), _I32(0), _I32(3), _I32(1)]
+        arguments = [builder.bitcast(values[0], cgutils.voidptr_t), _I32(1), _I32(3), _I32(1)]
         _call(builder, "llvm.prefetch.p0", ir.VoidType(), arguments)
 
     return types.void(address), emit
