@@ -162,8 +162,8 @@ def _figures(
         memory = peak()
     attempts = _climb(fit, train, test, target, patience)
     # Enough further epochs to outweigh the noise in the set-up.
-    slope = (attempts[-1].seconds - attempts[0].seconds) / max(attempts[-1].epochs - 1, 1)
-    more = int(np.clip(max(0.3, attempts[0].seconds / 2) / max(slope, first / 50), 1, 50))
+    roughly = attempts[-1].seconds / (attempts[-1].epochs + 1)
+    more = int(np.clip(max(0.3, first / 2) / roughly, 1, 50))
     rounds = 3 if first < 0.2 else 2 if first < 1 else 1
     first = min(attempts[0].seconds, *(once(partial(fit, 1))[0] for _ in range(rounds - 2)), first)
     longer = min(once(partial(fit, 1 + more))[0] for _ in range(rounds))

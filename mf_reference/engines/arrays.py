@@ -52,9 +52,7 @@ class Arrays:
     def add_at(self, X: Tensor, rows: Tensor, V: Tensor) -> None:
         """X[rows] += V, where every repeat of a row counts."""
         rows, V = rows.reshape(-1), V.reshape(rows.size, -1)
-        if (
-            V.size > self.block // 8
-        ):  # ufunc.at is slow, so leave it just the repeats that a put overwrites
+        if V.size > self.block // 8:  # ufunc.at is slow: leave it just what a put overwrites
             last, each = np.empty(len(X), np.intp), np.arange(len(rows))
             last.put(rows, each)
             lost = np.flatnonzero(last.take(rows) != each)

@@ -176,3 +176,16 @@ def test_any_memory_layout(oracle, name):
 
     chosen = engine(name)
     gives_the_same_and_is_left_alone()
+
+
+@pytest.mark.parametrize("users", [1, 2], ids=["alone", "in waves"])
+def test_rounding_does_not_drift_over_many_visits(users):
+    """1 − lr·l2 is half a unit off in float32 here, which would add up with every visit."""
+    visits, rng = 4000, np.random.default_rng(0)
+    size = users * visits
+    ratings = mf.Ratings(np.arange(size) % users, np.arange(size), np.zeros(size))
+    factors = rng.uniform(1, 2, (users, 4)), np.zeros((size, 4))
+    decay = 1000.5 * 2.0**-24
+    P, _ = mf.sgd_epoch(ratings, factors, lr=1, l2=decay, dtype="float32")
+    expected = factors[0] * (1 - decay) ** visits
+    np.testing.assert_allclose(P, expected, rtol=3 * visits**0.5 * 2.0**-24)
