@@ -55,9 +55,10 @@ def epochs(args: Namespace) -> Iterator[Row]:
                     yield row | {"ns a rating": f"{NOT_MEASURED}: too large for memory"}
                     continue
                 job = one.work, one.dtype, one.device
-                if not one.name.startswith("mf "):
+                measured = isinstance(row["ns a rating"], float)
+                if measured and not one.name.startswith("mf "):
                     peers[job] = row["ns a rating"]
-                elif job in peers:
+                elif measured and job in peers:
                     row["× peer"] = peers[job] / row["ns a rating"]
                 yield row
 
@@ -163,11 +164,12 @@ def _figures(
     attempts = _climb(fit, train, test, target, patience)
     # Enough further epochs to outweigh the noise in the set-up.
     roughly = attempts[-1].seconds / (attempts[-1].epochs + 1)
-    more = int(np.clip(max(0.3, first / 2) / roughly, 1, 50))
-    rounds = 3 if first < 0.2 else 2 if first < 1 else 1
-    first = min(attempts[0].seconds, *(once(partial(fit, 1))[0] for _ in range(rounds - 2)), first)
+    more = int(np.clip(np.clip(5 * first, 0.2, 5) / roughly, 1, 50))
+    rounds = 2 if first < 2.5 else 1
+    first = min(first, attempts[0].seconds)
     longer = min(once(partial(fit, 1 + more))[0] for _ in range(rounds))
-    epoch = max(longer - first, 1e-9) / more
+    if (epoch := (longer - first) / more) <= 0:
+        return {"ns a rating": f"{NOT_MEASURED}: lost in the set-up's noise"}
     reached = [attempt.seconds for attempt in attempts if attempt.rmse <= target]
     lowest = min(attempt.rmse for attempt in attempts)
     return {
