@@ -61,6 +61,7 @@ def train_epochs(job: Job, model: Run, watch: Watch, rng: np.random.Generator) -
     model = replace(model, rule=job.rule, engine=running.engine)
     model = replace(model, setup_seconds=perf_counter() - watch.began)
     history: list[Epoch] = []
+    spare: Factors = ()  # a copy of the factors that nothing needs any more
     label = str(job.rule)
     reached, seconds, stopped = _Reached(0, 0, job.start), 0.0, "finished"
 
@@ -77,16 +78,17 @@ def train_epochs(job: Job, model: Run, watch: Watch, rng: np.random.Generator) -
                 running.epoch()
                 running.wait()
                 seconds += perf_counter() - before
-                factors, record = running.factors(), Epoch(epoch, seconds)
+                factors, record = running.factors(spare), Epoch(epoch, seconds)
                 if not all(np.isfinite(part).all() for part in factors):
                     raise Diverged(job.rule, epoch)
                 if epoch == job.epochs or (watch.every and epoch % watch.every == 0):
                     record = _scored(record, job, model, watch, factors, float(running.squares()))
                 history.append(record)
                 if watch.validation is None or _is_best(record, history, reached.best):
+                    spare = reached.factors if reached.best else ()
                     reached = _Reached(epoch, epoch, factors)
                 else:
-                    reached = reached._replace(epochs=epoch)
+                    spare, reached = factors, reached._replace(epochs=epoch)
                 rmse = record.test_rmse or record.validation_rmse or record.train_rmse
                 show(f"{label}  RMSE {rmse:.4f}" if rmse else label)
                 if reached.best and epoch - reached.best >= watch.patience * max(watch.every, 1):

@@ -47,7 +47,8 @@ class Trainer(NamedTuple):
 
     engine: str
     epoch: Callable[[], None]
-    factors: Callable[[], Factors]
+    factors: Callable[[Factors], Factors]
+    """It may reuse the memory of an earlier copy that it is handed."""
     squares: Callable[[], Any]
     wait: Callable[[], Any] = lambda: None
     """Return once the device has finished, so that the clock can be read."""
@@ -81,7 +82,7 @@ def trainer(job: Job, rng: np.random.Generator) -> Trainer:
         if job.engine == "torch":
             raise ValueError("engine is 'torch', but a function is its own engine. Leave it out.")
         own = FunctionEpochs(rule, job.ratings, job.start, rng)
-        return Trainer("function", own.run, lambda: own.factors, own.squares)
+        return Trainer("function", own.run, lambda _: own.factors, own.squares)
     if isinstance(rule, SGD) and job.engine == "numba":
         return _compiled(job, rule, rng)
     if isinstance(rule, SGD) and job.engine == "auto" and _worth_compiling(job, rule):
@@ -120,7 +121,11 @@ def _vectorised(job: Job, rule: FullBatch | SGD | ALS, rng: np.random.Generator)
         return loss.errors.squares(*table.halves(table.X))
 
     name = "numpy" if job.device is None else "torch"
-    return Trainer(name, epoch, table.factors, squares, lambda: table.arrays.numpy(table.X[:1]))
+
+    def wait() -> None:
+        table.arrays.numpy(table.X[:1])
+
+    return Trainer(name, epoch, lambda _: table.factors(), squares, wait)
 
 
 def _compiled(job: Job, rule: SGD, rng: np.random.Generator) -> Trainer:

@@ -224,3 +224,11 @@ def test_runs_rules_and_errors_pickle():
     error = mf.Diverged(run.rule, 3, 0.01)
     twin = pickle.loads(pickle.dumps(error))
     assert (vars(twin), str(twin)) == (vars(error), str(error))
+
+
+def test_the_compiled_engine_keeps_the_best_epoch_whole():
+    ratings, overfitting = mf.make_ratings(200, 100, 4000), mf.SGD(0.05, 0.001)
+    engines = "numpy", needs("numba")
+    plain, compiled = (mf.fit(ratings, overfitting, validation=0.2, engine=e) for e in engines)
+    assert compiled.epoch < len(compiled.history)
+    assert_close(compiled.factors, plain.factors)

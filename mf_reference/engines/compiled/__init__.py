@@ -100,8 +100,12 @@ class CompiledEpochs:
         """Σ w·e²."""
         return self.kernels.squares(self.X, self.records)
 
-    def factors(self) -> Factors:
-        return tuple(part.copy() for part in self._parts())
+    def factors(self, spare: Factors = ()) -> Factors:
+        """A copy of the factors, in `spare` if given: fresh pages cost more than copying."""
+        copies = spare or tuple(np.empty(part.shape, part.dtype) for part in self._parts())
+        for copy, part in zip(copies, self._parts(), strict=True):
+            copy[...] = part
+        return copies
 
     def _parts(self) -> list[Array]:
         users, items, k = self.rows[: self.m], self.rows[self.m :], self.k
