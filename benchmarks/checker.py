@@ -181,13 +181,10 @@ def speed(args):
     rng = np.random.default_rng(0)
     R, M = rng.normal(size=(200, 300)), rng.random((200, 300)) < 0.5
     options = {"arrays": "torch", "data": np.where(M, R, np.nan), "rank": 16}
-    ours = {
-        what: statistics.median(
-            timed(mf.check, gradients_autograd, mf.gradients, rng=seed(), **options)[0]
-            for _ in range(9)
-        )
-        for what, seed in (("a new seed", seeds.__next__), ("a seed used before", int))
-    }
+    ours = statistics.median(
+        timed(mf.check, gradients_autograd, mf.gradients, rng=next(seeds), **options)[0]
+        for _ in range(9)
+    )
     R, M = torch.from_numpy(R), torch.from_numpy(M).double()
     start = [torch.tensor(rng.normal(size=(size, 16)) / 4, requires_grad=True) for size in R.shape]
 
@@ -197,9 +194,7 @@ def speed(args):
         ) / 2
 
     theirs = statistics.median(timed(torch.autograd.gradcheck, loss, start)[0] for _ in range(3))
-    print(f"200×300, k = 16: gradcheck {theirs:.2f} s")
-    for what, seconds in ours.items():
-        print(f"  a whole check with {what}: {seconds * 1e3:.0f} ms, {theirs / seconds:.0f}×")
+    print(f"200×300, k = 16: {ours * 1e3:.0f} ms, gradcheck {theirs:.2f} s, {theirs / ours:.0f}×")
 
 
 def _summarise(what, times):
