@@ -37,14 +37,12 @@ def prepare(
     """The engine's module and its problem. `data` and `objective` are valid already."""
     device = as_device(choice("engine", engine, engines), device)
     parts = as_factors(factors, data.shape)
-    ratings = data.R if isinstance(data, Dense) else data.values
     if engine == "loops":
+        ratings = data.R if isinstance(data, Dense) else data.values
         rational = dtype is None and any(array.dtype == _EXACT for array in (ratings, *parts))
         dtype = _EXACT if rational or dtype is Fraction else as_dtype(dtype)
     else:
-        dtype = as_dtype(dtype)
-        if ratings.dtype == _EXACT or (data.weights is not None and data.weights.dtype == _EXACT):
-            data = rounded(data)
+        dtype, data = as_dtype(dtype), rounded(data)
         if Fraction in (type(objective.mean), type(objective.l2)):
             objective = objective._replace(mean=float(objective.mean), l2=float(objective.l2))
     parts = tuple([part.astype(dtype, copy=False) for part in parts])
@@ -101,11 +99,14 @@ def as_device(engine: str, device: Any) -> Any:
 
 
 def rounded(data: Dense | Ratings) -> Any:
-    """The same data with floats in place of `Fraction`s."""
+    """The same data with floats in place of any `Fraction`s."""
+    ratings = data.R if isinstance(data, Dense) else data.values
+    if ratings.dtype != _EXACT and (data.weights is None or data.weights.dtype != _EXACT):
+        return data
     weights = None if data.weights is None else data.weights.astype(float)
     if isinstance(data, Dense):
-        return Dense(data.R.astype(float), data.M, weights)
-    values, ids = data.values.astype(float), (data.user_ids, data.item_ids)
+        return Dense(ratings.astype(float), data.M, weights)
+    values, ids = ratings.astype(float), (data.user_ids, data.item_ids)
     return Ratings.adopt(data.users, data.items, values, data.shape, weights, *ids)
 
 

@@ -9,8 +9,9 @@ PENALTIES = ("row", "observation")
 SGD_PENALTIES = ("observation", "row", "batch")
 UPDATES = ("simultaneous", "sequential", "alternating")
 
+PARTS = ("P", "Q", "user_bias", "item_bias")
 Factors = tuple[Array, ...]
-"""(P, Q) or (P, Q, user_bias, item_bias)."""
+"""The first two of `PARTS`, or all four."""
 
 
 class Objective(NamedTuple):

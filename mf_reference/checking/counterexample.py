@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from ..objective import PARTS
 from .calling import called
 from .case import Case, inputs, oracle_call
 from .subject import Subject, Trial
 from .suite import answers
 from .task import Task
-from .tolerance import PARTS
 
 _CALLS = 150
 _RATINGS = 100_000  # in all those calls, beyond twice the failing case's own

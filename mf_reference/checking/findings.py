@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ..objective import PARTS
 from .calling import own_settings
 from .case import Answer
 from .precision import PRECISIONS
@@ -12,7 +13,7 @@ from .report import Finding, spelled
 from .state import differ
 from .subject import Subject, Trial
 from .task import Task
-from .tolerance import PARTS, ratios
+from .tolerance import ratios
 
 STALE = Finding(
     "stale-state",

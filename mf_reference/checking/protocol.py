@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from ..objective import PARTS
 from .case import Result
 from .subject import Unusable
 from .task import Task
-from .tolerance import PARTS
 
 VERSION = 1
 

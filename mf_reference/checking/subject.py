@@ -11,10 +11,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..machine import require, torch_device
+from ..objective import PARTS
 from ..validation import Array, choice
 from .case import Answer, Case, Result, inputs, largest
 from .task import Task
-from .tolerance import PARTS, Worst, worst
+from .tolerance import Worst, worst
 
 LIBRARIES = ("numpy", "torch", "jax")
 

@@ -16,14 +16,13 @@ from ..arguments import as_factors, prepare, rounded
 from ..data.dense import Dense
 from ..data.inputs import as_data
 from ..data.ratings import Ratings, observations
-from ..objective import Factors, Objective
+from ..objective import PARTS, Factors, Objective
 from ..validation import Array, choice
 from .amplification import als_errors, sgd_errors
 from .precision import PRECISIONS, Precision, dtype_name, magnitudes, negated, per_row, visits
 
 ORACLES = ("predict", "residual", "loss", "gradients", "batch_step", "sgd_epoch", "als_sweep")
 UPDATES = ORACLES[-3:]
-PARTS = ("P", "Q", "user_bias", "item_bias")
 
 
 class Worst(NamedTuple):
@@ -63,11 +62,7 @@ def allowed(
             where = () if factors is None else (factors, *rest)
             S = formulas.predict(sizes, *where, **keywords)
             return precision.error(S, sizes[0].shape[1])
-        data = as_data(R, keywords.pop("mask", None), keywords.pop("weights", None))
-        if (data.R if isinstance(data, Dense) else data.values).dtype == object or (
-            data.weights is not None and data.weights.dtype == object
-        ):
-            data = rounded(data)
+        data = rounded(as_data(R, keywords.pop("mask", None), keywords.pop("weights", None)))
         factors = tuple(part.astype(float) for part in as_factors(factors, data.shape))
         if name in ("sgd_epoch", "als_sweep"):
             measure = sgd_errors if name == "sgd_epoch" else als_errors

@@ -60,6 +60,11 @@ def counts(ratings: Ratings) -> Array:
     return ratings.plan("counts", None, count)
 
 
+def counts_by_side(ratings: Ratings) -> list[Array]:
+    """The users' counts and the items' counts."""
+    return np.split(counts(ratings), [ratings.shape[0]])
+
+
 def stable_order(keys: Array) -> Array:
     """The stable argsort of keys from 0 to 2³¹, several times faster than NumPy's own."""
     if keys.max(initial=0) < 2**16:
@@ -72,7 +77,7 @@ def stable_order(keys: Array) -> Array:
 
 def _buckets(arrays: Arrays, ratings: Ratings, side: int) -> list[Bucket]:
     own, other = (ratings.items, ratings.users) if side else (ratings.users, ratings.items)
-    count = np.split(counts(ratings), [ratings.shape[0]])[side]
+    count = counts_by_side(ratings)[side]
     by_row, starts = stable_order(own), np.cumsum(count) - count
     by_count = stable_order(count)
     ascending = count[by_count]

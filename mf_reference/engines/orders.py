@@ -30,7 +30,7 @@ class Blocks:
         bits = min(sum(ratings.shape).bit_length() - 10, len(ratings).bit_length() // 2 - 5)
         bits = min(max(bits, 3), 7)
         self.side = side = 2**bits
-        counts = np.split(buckets.counts(ratings), [ratings.shape[0]])
+        counts = buckets.counts_by_side(ratings)
         rows, columns = (_groups(count, side, rng) for count in counts)
         sizes = np.zeros(side * side, np.int64)
 

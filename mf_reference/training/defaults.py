@@ -96,7 +96,7 @@ def _l2(rule: Rule, train: Ratings) -> float:
 
 def _row_l2(train: Ratings) -> float:
     """The penalty should just outweigh the noise, whose pull on a row grows with its count."""
-    sides = np.split(buckets.counts(train).astype(float), [train.shape[0]])
+    sides = [counts.astype(float) for counts in buckets.counts_by_side(train)]
     return _FACTOR_L2 * sum((counts @ counts / len(train)) ** 0.5 for counts in sides) ** 0.5
 
 

@@ -179,7 +179,7 @@ def _untrained(
         factors[0][:, :1] += abs(train_mean) ** 0.5
         factors[1][:, :1] += np.copysign(abs(train_mean) ** 0.5, train_mean)
     factors += [np.zeros(rows, dtype) for rows in train.shape if biases]
-    users, items = np.split(buckets.counts(train) > 0, [train.shape[0]])
+    users, items = (counts > 0 for counts in buckets.counts_by_side(train))
     ids = train.user_ids, train.item_ids
     return Run(tuple(factors), mean, train_mean, bounds, (users, items), *ids)
 

@@ -12,13 +12,12 @@ from ..data.ratings import Ratings
 from ..engines.orders import shuffled
 from ..formulas import loss
 from ..machine import require_memory
-from ..objective import Factors
+from ..objective import PARTS, Factors
 from ..validation import Array, numbers
 from .rules import Function
 
-_FACTORS = ("P", "Q", "user_bias", "item_bias")
 _COLUMNS = ("users", "items", "values")
-_NAMES = ("R", "M", "factors", *_FACTORS, *_COLUMNS, "weights", "mean", "lr", "l2", "epoch", "rng")
+_NAMES = ("R", "M", "factors", *PARTS, *_COLUMNS, "weights", "mean", "lr", "l2", "epoch", "rng")
 
 
 class FunctionEpochs:
@@ -53,7 +52,7 @@ class FunctionEpochs:
     def run(self) -> None:
         self.epoch += 1
         own = [part.copy() for part in self.factors]
-        given = self._data() | dict(zip(_FACTORS, own, strict=False))
+        given = self._data() | dict(zip(PARTS, own, strict=False))
         given |= {"factors": tuple(own), "mean": 0.0, "lr": self.rule.lr, "l2": self.rule.l2}
         given |= {"epoch": self.epoch, "rng": self.rng}
         if lacking := [name for name in self.required if name not in given]:
@@ -70,7 +69,7 @@ class FunctionEpochs:
         if result is not None:
             if not isinstance(result, tuple | list) or len(result) not in (2, 4):
                 raise ValueError(f"{self.rule} must return the factors, or None to work in place.")
-            for name, part, new in zip(_FACTORS, own, result, strict=False):
+            for name, part, new in zip(PARTS, own, result, strict=False):
                 if np.shape(new) != part.shape:
                     raise ValueError(
                         f"{self.rule} returned {name} with shape {tuple(np.shape(new))}, "

@@ -37,8 +37,7 @@ def require_ratings(name: str, ratings: Any) -> Ratings:
     ratings = observations(data)
     if len(ratings) == 0 or (ratings.weights is not None and not ratings.weights.any()):
         raise ValueError(f"{name} has no ratings, or none with a weight above 0.")
-    exact = any(x is not None and x.dtype == object for x in (ratings.values, ratings.weights))
-    return rounded(ratings) if exact else ratings
+    return rounded(ratings)
 
 
 def hold_out(train: Ratings, name: str, held: Any, rng: Any) -> tuple[Ratings, Ratings]:

@@ -126,7 +126,7 @@ def _is_best(record: Epoch, history: list[Epoch], best: int) -> bool:
 def _with_factors(model: Run, job: Job, factors: Factors) -> Run:
     """The model with trained factors. Rows known only from a warm start stay as they were."""
     factors = rescaled(factors, vars(job.rule)["unit"])
-    for side, counts in enumerate(np.split(buckets.counts(job.ratings), [len(factors[0])])):
+    for side, counts in enumerate(buckets.counts_by_side(job.ratings)):
         idle = model.seen[side] & (counts == 0)
         for part, before in zip(factors[side::2], model.factors[side::2], strict=True):
             part[idle] = before[idle]

@@ -15,12 +15,12 @@ from ..arguments import as_factors
 from ..data import ids
 from ..files import replacing
 from ..machine import require_memory
+from ..objective import PARTS
 from ..validation import Array, choice, count, number
 from .run import Epoch, Run, Score
 
 FORMAT, VERSION = "mf_reference model", 1
 
-_FACTORS = ("P", "Q", "user_bias", "item_bias")
 _SEEN, _IDS = ("seen_users", "seen_items"), ("user_ids", "item_ids")
 _SCALARS = ("mean", "train_mean", "setup_seconds")
 # What zipfile, NumPy and json raise for damaged input.
@@ -37,7 +37,7 @@ def save(run: Run, path: str | os.PathLike[str]) -> None:
         about[name] = getattr(run, name)
     about["history"] = [epoch._asdict() for epoch in run.history]
     about["test"] = run.test and run.test._asdict()
-    arrays: dict[str, Any] = dict(zip(_FACTORS, run.factors, strict=False))
+    arrays: dict[str, Any] = dict(zip(PARTS, run.factors, strict=False))
     arrays |= dict(zip(_SEEN, run.seen, strict=True))
     arrays |= {name: ids.pack(x) for name in _IDS if (x := getattr(run, name)) is not None}
     with replacing(path) as file:
@@ -87,7 +87,7 @@ def _run(arrays: dict[str, Array]) -> Run:
             f"its format has version {about['version']!r}, and this mf_reference reads version "
             f"{VERSION}. Upgrade mf_reference"
         )
-    names = _FACTORS if "user_bias" in arrays or "item_bias" in arrays else _FACTORS[:2]
+    names = PARTS if "user_bias" in arrays or "item_bias" in arrays else PARTS[:2]
     factors = as_factors([arrays[name] for name in names])
     seen = [np.asarray(arrays[name], bool) for name in _SEEN]
     known = [ids.unpack(arrays[name]) if name in arrays else None for name in _IDS]
