@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..aliases import Array, Seed
-from ..machine import require_memory
+from ..machine import require, require_memory
 from ..validation import count, number
 from .ratings import MAX_ROWS, Ratings, adopt
 
@@ -28,6 +28,8 @@ def make_completion(
     to σ₁ / `condition`, and scaled so that the cells' root mean square is 1. The observed cells are
     distinct, drawn uniformly and listed in random order. Where that leaves a row or a column with
     fewer than `rank` of them, which no rule could recover, cells move to it from the fuller ones.
+    At rank 1, cells also move until they link all rows and columns, which is just what it takes to
+    determine X. Both need enough cells, as an oversampling of 1 or more gives.
 
     Parameters
     ----------
@@ -77,6 +79,8 @@ def make_completion(
     users, items = np.divmod(_distinct_cells(m * n, size, rng), n)
     _fill_thin_rows(users, items, (m, n), rank, rng)
     _fill_thin_rows(items, users, (n, m), rank, rng)
+    if rank == 1 and size >= m + n - 1:
+        _connect(users, items, (m, n), rng)
     values = noise * rng.standard_normal(size)
     for start in range(0, size, _CHUNK):
         part = slice(start, start + _CHUNK)
@@ -133,3 +137,26 @@ def _fill_thin_rows(
         thin = lacking[rows] > 0
         free = first[~np.isin(wanted, rows[thin] * n + columns[thin])]
         rows[movers[free]] = targets[free]
+
+
+def _connect(users: Array, items: Array, shape: tuple[int, int], rng: np.random.Generator) -> None:
+    """Move cells until they link all rows and columns, each of which must have a cell already.
+
+    The rows and the columns are the nodes of a graph, and the cells its edges. A part that no edge
+    joins to the rest could scale its P by any c and its Q by 1/c, and fit its cells as well.
+    """
+    sparse = require("scipy.sparse", "A problem of rank 1")
+    graphs = require("scipy.sparse.csgraph", "A problem of rank 1")
+    m, n = shape
+    numbers = np.arange(1, len(users) + 1)  # as weights, so that a forest tells which cells it has
+    graph = sparse.csr_matrix((numbers, (users, m + items)), shape=(m + n, m + n))
+    parts, part_of = graphs.connected_components(graph, directed=False)
+    if parts == 1:
+        return
+    # A spanning forest holds each part together, so the cells outside it are free to move.
+    spare = np.setdiff1d(numbers, graphs.minimum_spanning_tree(graph).data) - 1
+    movers = rng.choice(spare, parts - 1, replace=False)
+    largest = np.bincount(part_of).argmax()
+    _, first_rows = np.unique(part_of[:m], return_index=True)
+    users[movers] = np.delete(first_rows, largest)
+    items[movers] = rng.choice(np.flatnonzero(part_of[m:] == largest), parts - 1)

@@ -49,3 +49,23 @@ def test_refusals():
         mf.make_ratings(10**8, 10**8, 10**15)
     with pytest.raises(ValueError, match="noise is -1"):
         mf.make_ratings(noise=-1)
+
+
+@pytest.mark.parametrize(
+    ("m", "n", "oversampling", "seeds"),
+    [(200, 200, 3, [16]), (40, 40, 1, range(20)), (300, 5, 1.1, range(5)), (2, 90, 1, range(5))],
+)
+def test_the_cells_of_a_rank_1_problem_determine_it(m, n, oversampling, seeds):
+    pytest.importorskip("scipy")
+    for seed in seeds:
+        ratings, (P, Q) = mf.make_completion(m, n, 1, oversampling=oversampling, rng=seed)
+        users, items, values = ratings.users, ratings.items, ratings.values
+        assert len(set(zip(users, items, strict=True))) == round(oversampling * (m + n - 1))
+        p, q = np.full(m, np.nan), np.full(n, np.nan)
+        p[0] = 1
+        for _ in range(m):  # each cell passes a known factor on, from its row or from its column
+            known = ~np.isnan(p[users])
+            q[items[known]] = values[known] / p[users[known]]
+            known = ~np.isnan(q[items])
+            p[users[known]] = values[known] / q[items[known]]
+        np.testing.assert_allclose(np.outer(p, q), P @ Q.T, rtol=1e-9)
