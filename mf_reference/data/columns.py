@@ -30,7 +30,8 @@ _NAMES = {
     "weight": ("sampleweights?",),
     "amount": (".*(weight|count|play|listen|view|click|amount|quantity|price)s?",),
 }
-_ROW_NUMBERS = r"|unnamed\d+|index|(index)?level\d+|id|row(id|n[or]|num|number|index)?"
+_NO_NAME = r"|unnamed\d*"
+_ROW_NUMBERS = rf"{_NO_NAME}|index|(index)?level\d+|id|row(id|n[or]|num|number|index)?"
 _TIME_WORDS = "ts|dt|at|when|unix|epoch|utc|created|updated|year|month|week|day|time|timestamp|date"
 
 
@@ -72,6 +73,26 @@ def by_option(names: Sequence[Hashable], options: Mapping[str, Column]) -> dict[
             raise ValueError(f"{role} is {wanted!r}, but that column is taken. Give each its own.")
         chosen[role] = found[0]
     return chosen
+
+
+def guessed_id(
+    names: Sequence[Hashable], chosen: dict[str, int], options: Mapping[str, Column]
+) -> str | None:
+    """The role "user" or "item", if it got its column only because no other was left."""
+    for role in "user", "item":
+        if options[role] is None and not names_a(names[chosen[role]], role):
+            return role
+    return None
+
+
+def row_labels(names: Sequence[Hashable], chosen: dict[str, int]) -> list[int]:
+    """The positions of the unused columns that their names mark as row numbers."""
+    found = []
+    for at, name in enumerate(map(_plain, names)):
+        is_margin = at > 0 and re.fullmatch(_NO_NAME, name)  # as notes beside a table are
+        if re.fullmatch(_ROW_NUMBERS, name) and not is_margin and at not in chosen.values():
+            found.append(at)
+    return found
 
 
 def named_roles(names: Sequence[Hashable]) -> int:

@@ -11,9 +11,12 @@ from numpy.typing import ArrayLike
 from ..aliases import Array
 from ..validation import is_real, numbers, refuse_first
 from . import ids, numerals
-from .columns import NEEDED, Column, choose, listed, named_roles, names_a, shown
+from .columns import NEEDED, Column, choose, guessed_id, named_roles, names_a, row_labels, shown
+from .doubts.endings import ends_with_terminator
+from .doubts.labels import could_be_ids
 from .doubts.markers import refuse_markers
 from .doubts.order import refuse_disorder
+from .doubts.rounded import find_rounded, why_rounded
 from .doubts.sizes import find_size_line
 from .doubts.times import refuse_times
 from .numerals import Markers, MissingLike, as_markers
@@ -57,14 +60,13 @@ def read_frame(frame: Frame, options: Mapping[str, Column], missing: MissingLike
     users, user_ids = ids.number(users)
     items, item_ids = ids.number(items)
     listing = Listing(users, items, values, user_ids, item_ids, weights, len(rated) - len(values))
+    for role, index, distinct in ("user", users, user_ids), ("item", items, item_ids):
+        if (at := find_rounded(distinct)) is not None:
+            row = np.flatnonzero(rated)[np.argmax(index == at)]
+            raise ValueError(f"In {label[role]}[{row}], {why_rounded(role, distinct[at])}")
     if options["rating"] is None:
         refuse_times(values, name["rating"])
-        if (at := find_size_line(listing)) is not None:
-            raise ValueError(
-                f"Row {np.flatnonzero(rated)[at]} of the frame ({', '.join(listing.cells(at))}) "
-                "could be a rating, or the numbers of users, items and ratings. Drop it, or pass "
-                f"rating={name['rating']!r} if it is a rating."
-            )
+        _refuse_odd_rows(listing, rated, name["rating"])
     refuse_markers(listing, markers)
     return listing
 
@@ -136,27 +138,57 @@ def _chosen_columns(
         if level in options.values() or named_roles([*own, level]) > named_roles(own)
     ]
     chosen = choose(names, options)
-    unused = [level for level in levels if level not in names]
-    for role in "user", "item":
-        is_guess = options[role] is None and not names_a(names[chosen[role]], role)
-        if is_guess and unused and not frame.index.is_unique:
-            raise ValueError(
-                f"Any of {listed([names[chosen[role]], *unused])} could be the {role}. "
-                f"Pass {role}= with one's name."
-            )
-
-    cells = {}
-    for role, at in chosen.items():
-        if at >= len(own):
-            column = frame.index.get_level_values(names[at])
-        elif hasattr(type(frame), "iloc"):  # by position, since names may repeat
-            column = frame.iloc[:, at]
-        elif hasattr(type(frame), "itercolumns"):
-            column = frame.column(at)
-        else:
-            column = frame[names[at]]
-        cells[role] = unwrapped(column)
+    if role := guessed_id(names, chosen, options):
+        _refuse_rivals(frame, names, chosen, role)
+    cells = {role: _column(frame, names, at) for role, at in chosen.items()}
     return {role: names[at] for role, at in chosen.items()}, cells
+
+
+def _column(frame: Any, names: list[Hashable], at: int) -> ArrayLike:
+    """The cells under one of the names: first the frame's own, and then levels of its index."""
+    if at >= len(_names(frame)):
+        return unwrapped(frame.index.get_level_values(names[at]))
+    if hasattr(type(frame), "iloc"):  # by position, since names may repeat
+        return unwrapped(frame.iloc[:, at])
+    if hasattr(type(frame), "itercolumns"):
+        return unwrapped(frame.column(at))
+    return unwrapped(frame[names[at]])
+
+
+def _refuse_rivals(frame: Any, names: list[Hashable], chosen: dict[str, int], role: str) -> None:
+    """Refuse a guess at the role's column, if the labels of the rows could be those ids too."""
+    guess = shown(names[chosen[role]])
+    rivals = [
+        names[at] for at in row_labels(names, chosen) if could_be_ids(_column(frame, names, at))
+    ]
+    for at, level in enumerate(getattr(getattr(frame, "index", None), "names", [])):
+        labels = frame.index.get_level_values(at)
+        if level in names or labels.is_unique:
+            continue
+        if level is not None:
+            rivals.append(level)
+        elif could_be_ids(labels):
+            raise ValueError(
+                f"The column {guess} or the unnamed index could be the {role}. Pass "
+                f"{role}={guess}, or name the index {role!r} with rename_axis."
+            )
+    if rivals:
+        raise ValueError(
+            f"Any of {guess}, {shown(rivals[0])} could be the {role}. Pass {role}= with one's name."
+        )
+
+
+def _refuse_odd_rows(listing: Listing, rated: Array, rating: Hashable) -> None:
+    """Refuse a row that could give the table's sizes or mark its end."""
+    at, other_reading = find_size_line(listing), "the numbers of users, items and ratings"
+    if ends_with_terminator(listing):
+        at, other_reading = -1, "a mark for the end"
+    if at is not None:
+        raise ValueError(
+            f"Row {np.flatnonzero(rated)[at]} of the frame ({', '.join(listing.cells(at))}) could "
+            f"be a rating, or {other_reading}. Drop it, or pass rating={rating!r} if it is "
+            "a rating."
+        )
 
 
 def _floats(label: str, column: ArrayLike, markers: Markers) -> Array:

@@ -77,7 +77,7 @@ def lookup(known_ids: object, wanted: object) -> Array:
     index, distinct = number(wanted.ravel())
     numbers_wanted, numbers_known = distinct.dtype != object, known.dtype != object
     if numbers_wanted != numbers_known:
-        known, distinct = _texts(known), _texts(distinct)
+        known, distinct = texts(known), texts(distinct)
     places = dict(zip(known.tolist(), count()))
     found = np.fromiter(map(places.get, distinct.tolist(), repeat(-1)), np.intp, len(distinct))
     unseen = found < 0
@@ -98,7 +98,7 @@ def extend(known_ids: Array, distinct: Array) -> tuple[Array, Array]:
     unseen = distinct[places < 0]
     places[places < 0] = np.arange(len(unseen)) + len(known_ids)
     if len(unseen) and known_ids.dtype != unseen.dtype:
-        known_ids, unseen = _texts(known_ids), _texts(unseen)
+        known_ids, unseen = texts(known_ids), texts(unseen)
     return places, np.concatenate([known_ids, unseen.astype(known_ids.dtype)])
 
 
@@ -153,7 +153,7 @@ def _vector(name: str, given: object) -> Array:
         whole = ids.min() >= -(2**63) and ids.max() < 2**63
     else:
         whole = ids.dtype.kind == "i" or (ids.dtype.kind == "u" and ids.max(initial=0) < 2**63)
-    return ids.astype(np.int64) if whole else _texts(ids)
+    return ids.astype(np.int64) if whole else texts(ids)
 
 
 def _refuse_rounded(name: str, ids: Array) -> None:
@@ -166,7 +166,8 @@ def _refuse_rounded(name: str, ids: Array) -> None:
         )
 
 
-def _texts(ids: Array) -> Array:
+def texts(ids: Array) -> Array:
+    """Each id as text, and empty where it is missing."""
     # `tolist` would turn times in nanoseconds into integers.
     cells = ids.flat if ids.dtype.kind == "M" else ids.ravel().tolist()
     return np.fromiter(map(_text, cells), object, ids.size).reshape(ids.shape)

@@ -179,7 +179,7 @@ def test_a_list_is_no_id():
         mf.Ratings.from_frame(FRAME | {"item": [[1, 2], [3], [4]]})
 
 
-@pytest.mark.parametrize("name", ["__index_level_0__", "level_0", "row_nr"])
+@pytest.mark.parametrize("name", ["__index_level_0__", "level_0", "row_nr", "Unnamed: 0"])
 def test_row_numbers_are_not_ratings(name):
     with pytest.raises(ValueError, match="is named as the rating"):
         mf.Ratings.from_frame({"user": [7, 3], "item": [1, 1], name: [0, 1]})
@@ -279,3 +279,42 @@ def test_a_column_of_users_is_no_item(kind):
     frame = getattr(pytest.importorskip(module), name)({"user": [7, 3], "Up": [5, 4]})
     with pytest.raises(ValueError, match="'user' holds ids"):
         mf.Ratings.from_dense(frame)
+
+
+def test_users_in_an_unnamed_index(rows):
+    pd, pa = pytest.importorskip("pandas"), pytest.importorskip("pyarrow")
+    frame = pd.DataFrame(FRAME).set_index("user").rename_axis(None)
+    with pytest.raises(ValueError, match="'trust' or the unnamed index could be the user"):
+        mf.Ratings.from_frame(frame)
+    assert rows(mf.Ratings.from_frame(frame.rename_axis("user"))) == ROWS
+    assert mf.Ratings.from_frame(frame, user="trust").user_ids.tolist() == [1, 2, 3]
+    for table, name in (frame.reset_index(), "index"), (pa.table(frame), "__index_level_0__"):
+        with pytest.raises(ValueError, match=f"'trust', '{name}' could be the user"):
+            mf.Ratings.from_frame(table)
+        assert rows(mf.Ratings.from_frame(table, user=name)) == ROWS
+
+
+@pytest.mark.parametrize("names", [[None, None], ["who", "what"]])
+def test_both_ids_in_an_index_without_known_names(names):
+    frame = pytest.importorskip("pandas").DataFrame(FRAME | {"mood": [4, 5, 6]})
+    with pytest.raises(ValueError, match="could be the user"):
+        mf.Ratings.from_frame(frame.set_index(["user", "item"]).rename_axis(names))
+
+
+@pytest.mark.parametrize("index", [[0, 1, 2], [8, 2, 5], [0, 1, 0], [datetime(2024, 1, 1)] * 3])
+def test_an_unnamed_index_that_holds_no_users(rows, index):
+    frame = pytest.importorskip("pandas").DataFrame(FRAME, index=index)
+    frame = frame.drop(columns="trust").rename(columns={"user": "who"})
+    assert rows(mf.Ratings.from_frame(frame)) == ROWS
+
+
+def test_rounded_ids(make):
+    with pytest.raises(ValueError, match=r"frame\['item'\]\[1\], the item id '9\.78E\+12'"):
+        mf.Ratings.from_frame(make(item=["b", "9.78E+12", "9.78E+12"]))
+
+
+def test_a_terminator_is_not_a_rating(make):
+    frame = make({"user": [7, 3, 0], "item": [1, 2, 0], "rating": [5, 4, 0]})
+    with pytest.raises(ValueError, match=r"Row 2 of the frame \(0, 0, 0\) .* the end"):
+        mf.Ratings.from_frame(frame)
+    assert mf.Ratings.from_frame(frame, rating="rating").values.tolist() == [5, 4, 0]

@@ -1,6 +1,7 @@
 """Files in which something else could pass for a rating, and the options that settle it."""
 
 import argparse
+import re
 import warnings
 
 import numpy as np
@@ -316,3 +317,126 @@ def test_the_command_takes_and_names_its_own_flags(tmp_path):
     with pytest.raises(ValueError, match=r'Pass --missing -1 if .* or --missing "" if'):
         run()
     assert run("--missing", "").values[-1] == -1
+
+
+@pytest.mark.parametrize(
+    "ids",
+    [
+        ("0306406152", "9.78E+12"),
+        ("9780306406157", "9.78031E+12"),
+        ("B00004", "9,78E+12"),
+        ("7", "1E+12"),
+        ("7", "1.23E+05"),
+        ("7", "9.78e+12"),
+        ("999999", "1.23457e+06"),
+        ("7", "1.2345678901234568e+16"),
+        ("7", "1.2345678901234568E18"),
+    ],
+)
+def test_rounded_ids_are_refused(read, ids):
+    whole, rounded = ids
+    table = [("a", whole, 3), ("a", rounded, 4), ("b", rounded, 5)]
+    with pytest.raises(ValueError, match=f"line 3: the item id '{re.escape(rounded)}' is a num"):
+        read("user;item;rating\n" + lines(table, ";"))
+    with pytest.raises(ValueError, match=r"line 2: the user id .* again, as text"):
+        read(lines(table, "\t"), user=1, item=0)
+
+
+@pytest.mark.parametrize(
+    "ids",
+    [
+        ("7", "1e+05", "2e+05"),  # these three are R's
+        ("999999", "1e+06"),
+        ("9780306406157", "9.78e+12"),
+        ("1.000000000000000000e+00", "9.780306406157000000e+12"),
+        ("1.2345678E7", "1.234567E7"),
+        ("1.00E+00", "1.23E+02"),
+        ("1e345", "12E45", "9E12"),
+    ],
+)
+def test_ids_whose_exponent_hides_no_digit(read, ids):
+    content = "user,item,rating\n" + lines(("a", name, 3) for name in ids)
+    assert read(content).item_ids.tolist() == list(ids)
+
+
+FROM_0 = [(user - 1, item - 1, value) for user, item, value in GRID]
+
+
+@pytest.mark.parametrize("head", ["", "user item rating\n"])
+@pytest.mark.parametrize(
+    ("table", "end"),
+    [
+        (GRID, "0 0 0"),
+        (GRID[:3], "0 0 0"),
+        (GRID, "0.0 0.0 0.0"),
+        (GRID, "-1 -1 0"),
+        (GRID, "9999 9999 0"),
+        (FROM_0[1:], "0 0 0"),
+        ([(user, item, value - 3) for user, item, value in GRID], "0 0 0"),
+        ([(user, item, value - 3) for user, item, value in FROM_0], "-1 -1 -1"),
+    ],
+)
+def test_a_terminator_is_not_a_rating(read, head, table, end):
+    content = f"{head}{lines(table, ' ')}{end}\n"
+    line = content.count("\n")
+    with pytest.raises(ValueError, match=f"line {line}: .* the end. .* header={bool(head)} if"):
+        read(content)
+    assert len(read(content, header=bool(head))) == len(table) + 1
+
+
+def test_terminators_in_joined_files_and_below_sizes(read):
+    with pytest.raises(ValueError, match=r"line 602: 0, 0, 0 .* the end"):
+        read(lines([*GRID[:300], (0, 0, 0), *GRID[300:], (0, 0, 0)]))
+    with pytest.raises(ValueError, match=r"line 602: 0, 0, 0 .* the end"):
+        read(lines([(30, 20, 600), *GRID, (0, 0, 0)]), header=True)
+
+
+def test_a_last_row_of_zeros_that_is_a_rating(read):
+    table = [(user, item, user * item % 5) for user, item, _ in FROM_0[::-1]]
+    assert read(lines(table)).values.tolist() == [value for _, _, value in table]
+    assert len(read("0,0,0\n")) == 1
+
+
+@pytest.mark.parametrize("corner", ["", "Unnamed: 0", "index", "id"])
+@pytest.mark.parametrize(
+    "users", [[7, 3, 7], [0, 0, 1], ["Ann", "Bo", "Ann"], [*range(5, 400), 9]], ids=len
+)
+def test_users_that_pass_for_row_numbers(read, corner, users):
+    content = f"{corner},item,rating,mood\n"
+    content += lines((user, at, 3, "glad") for at, user in enumerate(users))
+    with pytest.raises(ValueError, match=r"could be 'mood', or column 0.* user=3 or user=0"):
+        read(content)
+    ratings = read(content, user=0)
+    assert ratings.user_ids[ratings.users].tolist() == list(map(str, users))
+    assert read(content, user=3).user_ids.tolist() == ["glad"]
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [[0, 1, 2, 3], [9, 4, 70, 2], [0, 1, 0, 1], [1, 2, 3, 1], "abcd", [""] * 4, ["2024-01-31"] * 4],
+)
+def test_row_labels_that_are_no_users(read, labels):
+    table = [(label, f"u{at}", "Up", 3, "check") for at, label in enumerate(labels)]
+    assert read(",who,item,rating,\n" + lines(table)).user_ids.tolist() == ["u0", "u1", "u2", "u3"]
+
+
+@pytest.mark.parametrize("head", ["", "user,item,rating,time\n"])
+@pytest.mark.parametrize("count", [2, 30_000])
+def test_a_file_that_is_cut_in_its_last_rating(read, head, count):
+    content = head + lines((at, 7, 3.5, 964982703) for at in range(count))
+    line = content.count("\n") + 1
+    for cut in "4", "4.":
+        with pytest.raises(ValueError, match=f"line {line}: the file stops after 3 cells"):
+            read(f"{content}1,8,{cut}")
+    for whole in "4.5\n", "4.5,", "4.5,9649", "4.5\n# the end":
+        assert read(f"{content}1,8,{whole}").values[-1] == 4.5
+
+
+def test_a_file_that_is_cut_in_its_last_id(read):
+    with pytest.raises(ValueError, match="line 3: the file stops"):
+        read("rating,user,item,time\n3,1,17,964982703\n4,2,1")
+
+
+@pytest.mark.parametrize("start", ["1,7,3\n", "1,7,3,\n", "1,7,3,good\n2,7,3\n"])
+def test_a_last_line_needs_no_line_end(read, start):
+    assert read(start + "1,8,4.5").values[-1] == 4.5

@@ -1,5 +1,5 @@
-"""Signs that the numbers read as ratings are something else: times, markers, sizes or ids.
+"""Signs that what was read as ratings and ids is something else, such as times, markers or sizes.
 
-Each sign raises an error that names the option which settles the matter. A check is skipped once
-that option is given.
+Each sign leads to an error that names the way out. Where that is an option, the check is skipped
+once the option is given.
 """

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from ...aliases import Array
 from ..columns import named_roles
+from ..doubts.endings import ends_with_terminator
 from ..doubts.sizes import find_size_line, starts_with_sizes
 from ..numerals import is_word, readings
 from ..tables import Listing, cells_of
@@ -56,19 +57,20 @@ def counts_columns(cells: list[str]) -> bool:
     return cells == [str(at) for at in range(len(cells))]
 
 
-def refuse_size_lines(
-    listing: Listing, lines: Array, heading: Heading, header: bool | None
-) -> None:
-    """Refuse a row that could give the numbers of users, items and ratings.
+def refuse_odd_rows(listing: Listing, lines: Array, heading: Heading, header: bool | None) -> None:
+    """Refuse a row that could give the numbers of users, items and ratings, or mark their end.
 
     `header=` says that all rows below the heading are ratings, unless it served to skip a first
-    such row: files that were joined have more.
+    row of sizes: files that were joined have more.
     """
     skipped_sizes = header and not heading.names
     if header is not None and not skipped_sizes:
         return
     is_bare = header is None and not heading.names
     at = 0 if is_bare and starts_with_sizes(listing) else find_size_line(listing)
+    other_reading = "the numbers of users, items and ratings"
+    if ends_with_terminator(listing):
+        at, other_reading = -1, "a mark for the end"
     if at is None:
         return
     if is_bare and at == 0:
@@ -77,7 +79,7 @@ def refuse_size_lines(
         way_out = "Remove each such row, the first too. If it is a rating, then pass header=False."
     else:
         way_out = f"Remove each such row, or pass header={not is_bare} if it is a rating."
-    why = "could be a rating, or the numbers of users, items and ratings."
+    why = f"could be a rating, or {other_reading}."
     raise LineError(lines[at], f"{', '.join(listing.cells(at))} {why} {way_out}")
 
 

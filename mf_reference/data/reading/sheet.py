@@ -34,7 +34,7 @@ class Sheet:
     """The cells of a delimited file. `sample` holds the first rows that are not blank."""
 
     def __init__(self, text: Text, sep: str | None, quote: str | None, decimal: str | None) -> None:
-        self.head, self._rest = text.head, text.rest
+        self.head, self._text = text.head, text
         if declared := re.match(r'"?sep=([^"\'\n])"?[,;\t]*(?=\n)', self.head):  # as Excel reads it
             sep = sep or declared[1]
             self.head = self.head[declared.end() :]
@@ -47,9 +47,20 @@ class Sheet:
         """The rows from line `start` on. Each must have from `least` to `width` cells."""
         head = self.head.split("\n", start - 1)[-1]
         above = [row.cells for row in self.sample if row.line < start]
-        for rows in self._splitter.split_all(chain([head], self._rest), start):
+        for rows in self._splitter.split_all(chain([head], self._text.rest), start):
             rows = self._without_headings(rows, above)
             yield rows if np.all(rows.widths == width) else self._fitting(rows, width, least)
+
+    def refuse_cut(self, rows: Rows, width: int) -> None:
+        """Refuse a last line that stops, with no line end, after just this many cells."""
+        if not len(rows.lines) or rows.lines[-1] != self._text.unfinished_line:
+            return
+        if rows.widths[-1] == width:
+            raise LineError(
+                rows.lines[-1],
+                f"the file stops after {counted(rows.row(-1))} where other rows go on, so the last "
+                "may be cut short. Get the whole file, or end the line if it is complete.",
+            )
 
     def settle_decimal_mark(self, cells: Iterable[str]) -> None:
         """Take the decimal mark from these cells, unless an option gave it."""

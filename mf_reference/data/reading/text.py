@@ -10,7 +10,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import PurePath
-from typing import IO, NamedTuple, cast
+from typing import IO, cast
 
 from ...machine import require_memory
 from ..columns import listed
@@ -28,11 +28,32 @@ class LineError(ValueError):
         super().__init__(f"line {line}: {why}")
 
 
-class Text(NamedTuple):
-    """A file that is read once: `head` is its first block, to look at, and `rest` the others."""
+class Text:
+    """A file that is read once: `head` is its first block, to look at, and `rest` the others.
 
-    head: str
-    rest: Iterator[str]
+    If the last line has no line end, `unfinished_line` is its number once its block is read.
+    """
+
+    def __init__(self, file: IO[str]) -> None:
+        self.unfinished_line: int | None = None
+        self.rest = self._blocks(file)
+        self.head = next(self.rest, "")
+
+    def _blocks(self, file: IO[str]) -> Iterator[str]:
+        """Blocks of text that each end in a newline."""
+        line = 1
+        while block := file.read(BLOCK):
+            end_of_line = file.readline(MAX_LINE)
+            line += block.count("\n")
+            if len(end_of_line) == MAX_LINE:
+                raise LineError(line, f"it is longer than the limit of {MAX_LINE:,} characters.")
+            # Each of several files that were joined may bring a byte-order mark.
+            block = (block + end_of_line).replace("\ufeff", "")
+            if not block.endswith("\n"):
+                self.unfinished_line = line
+                block += "\n"
+            yield block
+            line += 1
 
 
 @contextmanager
@@ -47,8 +68,7 @@ def open_text(path: str, encoding: str) -> Iterator[Text]:
         try:
             file = _unpacked(file, PurePath(path).suffix.lower())
             text = stack.enter_context(io.TextIOWrapper(file, encoding, "surrogateescape"))
-            blocks = _blocks(text)
-            yield Text(next(blocks, ""), blocks)
+            yield Text(text)
         except ValueError as error:
             raise ValueError(_with_name(path, error)) from None
         except _DAMAGE as error:
@@ -71,20 +91,6 @@ def refuse_bytes(block: str, line: int) -> None:
             f"byte {ord(bad[0]) % 256:#04x} is not text in this encoding. Save the file as CSV "
             'in UTF-8, or pass its encoding, such as encoding="cp1252" or encoding="utf-16".',
         )
-
-
-def _blocks(file: IO[str]) -> Iterator[str]:
-    """Blocks of text that each end in a newline."""
-    line = 1
-    while block := file.read(BLOCK):
-        end_of_line = file.readline(MAX_LINE)
-        line += block.count("\n")
-        if len(end_of_line) == MAX_LINE:
-            raise LineError(line, f"it is longer than the limit of {MAX_LINE:,} characters.")
-        # Each of several files that were joined may bring a byte-order mark.
-        block = (block + end_of_line).replace("\ufeff", "")
-        yield block if block.endswith("\n") else block + "\n"
-        line += 1
 
 
 def _with_name(path: str, error: ValueError) -> str:

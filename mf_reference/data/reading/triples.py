@@ -1,20 +1,22 @@
 """Files with one observation a row."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 import pyarrow as pa
 
 from ...aliases import Array
-from ..columns import NEEDED, Column, by_option, choose, named_roles, shown
+from ..columns import NEEDED, Column, by_option, choose, guessed_id, named_roles, row_labels, shown
+from ..doubts.labels import ENOUGH_LABELS, could_be_ids
 from ..doubts.order import refuse_disorder
+from ..doubts.rounded import find_rounded, why_rounded
 from ..doubts.times import refuse_times
 from ..ids import number, tidy
 from ..numerals import Markers, is_word
 from ..tables import Listing, cells_of, is_summary
-from .header import find_heading, refuse_size_lines
-from .sheet import Sheet, counted
+from .header import Heading, find_heading, refuse_odd_rows
+from .sheet import Sheet, counted, is_comment
 from .splitting import is_filled
 from .text import LineError, require_room
 
@@ -46,13 +48,10 @@ def read(
     numeric = [chosen[role] for role in ("rating", "weight") if role in chosen]
     sheet.settle_decimal_mark(cell for at in numeric for cell in cells_of(rows, at))
 
-    least = max(chosen["user"], chosen["item"]) + 1
-    batches = (
-        ({role: rows.columns(at) for role, at in chosen.items()}, rows.lines)
-        for rows in sheet.batches(start, width, least)
-    )
+    guessed = guessed_id(names, chosen, options) if names else None
+    batches = _batches(sheet, heading, chosen, guessed)
     listing, lines = collect(sheet, batches, markers, "" if names else _OR_MATRIX)
-    refuse_size_lines(listing, lines, heading, header)
+    refuse_odd_rows(listing, lines, heading, header)
     if options["rating"] is None:
         refuse_times(listing.values, names[chosen["rating"]] if names else None)
     return listing
@@ -95,11 +94,39 @@ def collect(
     users, user_ids = _numbered(parts.pop("user"))
     items, item_ids = _numbered(parts.pop("item"))
     lines = np.concatenate(parts.pop("line"))
+    for role, index, ids in ("user", users, user_ids), ("item", items, item_ids):
+        if (rounded := find_rounded(ids)) is not None:
+            raise LineError(lines[np.argmax(index == rounded)], why_rounded(role, ids[rounded]))
     if name := _summary(users, user_ids) or _summary(items, item_ids):
         raise LineError(lines[-1], f"{shown(name)} is a summary row. Remove it.")
     values = np.concatenate(parts.pop("rating"))
     all_weights = np.concatenate(parts["weight"]) if parts["weight"] else None
     return Listing(users, items, values, user_ids, item_ids, all_weights, unrated), lines
+
+
+def _batches(
+    sheet: Sheet, heading: Heading, chosen: dict[str, int], guessed: str | None
+) -> Iterator[tuple[dict[str, pa.Array], Array]]:
+    """Each role's cells and the rows' lines. `guessed` is a role that no name or option gave."""
+    names, sample, start = heading
+    least, used = max(chosen["user"], chosen["item"]) + 1, max(chosen.values()) + 1
+    # A cut in the last cell that is used shows only if the other rows have more cells after it.
+    others = [row for row in sample[:-1] if not is_comment(row)]
+    cut_shows = bool(others) and all(any(row[used:]) for row in others)
+    labels: dict[int, list[str]] = {at: [] for at in row_labels(names, chosen) if guessed}
+    for rows in sheet.batches(start, len(names or sample[0]), least):
+        if cut_shows:
+            sheet.refuse_cut(rows, used)
+        for at, cells in labels.items():
+            cells += rows.columns(at)[: ENOUGH_LABELS - len(cells)].to_pylist()
+        yield {role: rows.columns(at) for role, at in chosen.items()}, rows.lines
+    for at, cells in labels.items():
+        if guessed and could_be_ids(np.array(cells, object)):
+            guess = chosen[guessed]
+            raise ValueError(
+                f"The {guessed} could be {shown(names[guess])}, or column {at}, whose cells repeat "
+                f"as row numbers do not. Pass {guessed}={guess} or {guessed}={at}."
+            )
 
 
 def _refuse_words(ratings: list[str], markers: Markers) -> None:
