@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from inspect import signature
 from math import inf
 from typing import Any, NamedTuple, TypeAlias
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from ..aliases import Array
 from ..curvature import hessian_product
-from ..optimizers import Optimizer
+from ..optimizers import BUILT_IN, Optimizer
 from ..oracle import als_sweep, batch_step, gradients, loss, predict, residual, sgd_epoch
 from .samples import MAX_RATINGS, Sample
 
@@ -77,6 +78,11 @@ def _epoch(sample: Sample, batch_size: int = 1) -> Keywords:
     return _step(sample) | {"lr": lr, "batch_size": batch_size, "penalty": sample.sgd_penalty}
 
 
+def _shuffled_epoch(sample: Sample) -> Keywords:
+    order = np.random.default_rng(0).permutation(len(sample.ratings))
+    return _epoch(sample, batch_size=256) | {"order": order}
+
+
 def _optimized_step(sample: Sample) -> Keywords:
     return _with_optimizer(batch_step, _step(sample), sample)
 
@@ -88,7 +94,10 @@ def _optimized_epoch(sample: Sample) -> Keywords:
 
 def _with_optimizer(oracle: Callable[..., Any], keywords: Keywords, sample: Sample) -> Keywords:
     """With the sample's optimizer, the state that one call leaves, and settings for each part."""
-    traits = Optimizer.of(sample.optimizer).traits
+    optimizer, traits = BUILT_IN[sample.optimizer], Optimizer.of(sample.optimizer).traits
+    if "eps" in signature(optimizer).parameters:
+        # The usual ε would swallow the steps of tiny gradients, and vanish beside large ones.
+        optimizer = partial(optimizer, eps=sample.l2 * float(np.abs(sample.factors[0]).mean()) / 32)
     if traits.usual_lr is None:
         rates = [keywords["lr"] / traits.boost] * len(sample.factors)
     else:  # its steps are about as long as its rate, whatever the gradient
@@ -96,7 +105,7 @@ def _with_optimizer(oracle: Callable[..., Any], keywords: Keywords, sample: Samp
     keywords = keywords | {
         "lr": tuple(rate * share for rate, share in zip(rates, _SHARES, strict=False)),
         "l2": _penalties(sample),
-        "optimizer": sample.optimizer,
+        "optimizer": optimizer,
         "lazy": sample.lazy,
         "return_state": True,
     }
@@ -128,10 +137,7 @@ QUANTITIES = [
     ),
     Quantity("sgd_epoch", sgd_epoch, _epoch, {"loops": 10_000, "autograd": 500}),
     Quantity(
-        "sgd_epoch, batch 256",
-        sgd_epoch,
-        partial(_epoch, batch_size=256),
-        {"exact": 512, "autograd": 50_000},
+        "sgd_epoch, batch 256", sgd_epoch, _shuffled_epoch, {"exact": 512, "autograd": 50_000}
     ),
     Quantity(
         "sgd_epoch, optimizer", sgd_epoch, _optimized_epoch, {"loops": 1000, "autograd": 5000}

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..aliases import Array
 from ..checking.tolerance.rated import RatedRows
 from ..data import example
 from ..data.ratings import Ratings
@@ -15,6 +16,7 @@ from ..optimizers import BUILT_IN
 
 RANK = 8
 MAX_RATINGS = 1_200_000
+SMALLEST, LARGEST = 1e-30, 1e30  # within these, the square of a gradient fits in float64
 
 
 class Sample(NamedTuple):
@@ -35,32 +37,68 @@ class Sample(NamedTuple):
     lazy: bool | None = None
 
     def first(self, count: int) -> "Sample":
-        """With only its first ratings, and without the rows that they do not reach."""
-        rated = RatedRows.of(self.ratings[:count])
-        return self._replace(ratings=rated.ratings, factors=rated.take(self.factors))
+        """With only its first ratings, and with factors and settings that suit those.
+
+        A penalty that suits a heavy weight further down would drown them.
+        """
+        if count >= len(self.ratings):
+            return self
+        rank, biases = self.factors[0].shape[1], len(self.factors) == 4
+        part = _suited(self.name, self.ratings[:count], rank, biases)
+        return self._replace(
+            ratings=part.ratings, factors=part.factors, lr=part.lr, l2=part.l2, mean=part.mean
+        )
 
 
 def sample_for(name: str, ratings: Ratings, rank: int = RANK, biases: bool = True) -> Sample:
-    """Seeded factors, a penalty and a rate that suit the scale of these ratings and weights."""
-    ratings = RatedRows.of(ratings[:MAX_RATINGS]).ratings
-    mean = float(ratings.values.mean())
-    spread = max(float(np.abs(ratings.values - mean).max()), abs(mean) / 8) or 1.0
-    if not 1e-30 < spread < 1e30:
+    """A problem with these ratings, on which a wrong result shows."""
+    _require_scale("ratings", ratings.values)
+    telling = ratings.values != 0
+    if ratings.weights is not None:
+        _require_scale("weights", ratings.weights)
+        if not ratings.weights.any():
+            raise ValueError(
+                "Every weight is 0, so no rating would take part in the checks. Pass --no-weight."
+            )
+        weighted = ratings.weights > 0
+        telling = telling & weighted if (telling & weighted).any() else weighted
+    # The slow witnesses get only a few ratings, so zeros at the start go to the end.
+    order = np.roll(np.arange(len(ratings)), -telling.argmax())
+    return _suited(name, ratings[order[:MAX_RATINGS]], rank, biases)
+
+
+def _require_scale(noun: str, values: Array) -> None:
+    size = float(np.abs(values).max())
+    if size and not SMALLEST <= size <= LARGEST:
         raise ValueError(
-            f"The ratings are of the order of {spread:.0e}, but verify takes scales from 1e-30 to "
+            f"The {noun} are of the order of {size:.0e}, but verify takes scales from 1e-30 to "
             "1e30. Rescale them."
         )
+
+
+def _suited(name: str, ratings: Ratings, rank: int, biases: bool) -> Sample:
+    """Seeded factors, a penalty and a rate that suit the scale of these ratings and weights."""
+    ratings = RatedRows.of(ratings).ratings
+    size = _scale_of(ratings.values)
+    # The true mean could be 0, or leave nothing of the ratings. Either would hide a mistake.
+    mean = size / 3
     rng = np.random.default_rng(0)
-    factors = [rng.normal(0, (spread / rank) ** 0.5 / 2, (size, rank)) for size in ratings.shape]
-    curvature = spread
+    factors = [rng.normal(0, (size / rank) ** 0.5 / 2, (rows, rank)) for rows in ratings.shape]
+    curvature = size
     # A factor's curvature grows with the ratings and a bias's is 1. Far apart, no rate suits both.
-    if biases and 1e-2 < spread < 1e4:
-        factors += [rng.normal(0, min(spread, spread**0.5) / 8, size) for size in ratings.shape]
+    if biases and 1e-2 <= size <= 1e4:
+        factors += [rng.normal(0, min(size, size**0.5) / 8, rows) for rows in ratings.shape]
         curvature += 1
     if ratings.weights is not None:
-        curvature *= float(ratings.weights.max()) or 1.0
+        curvature *= _scale_of(ratings.weights)
     lr, l2 = 1 / (32 * curvature), curvature / 32
     return Sample(name, ratings, tuple(factors), lr, l2, mean)
+
+
+def _scale_of(values: Array) -> float:
+    """The largest magnitude, or 1 if they are all 0."""
+    size = float(np.abs(values).max())
+    return max(size, SMALLEST) if size else 1.0
 
 
 def generated_samples() -> Iterator[Sample]:

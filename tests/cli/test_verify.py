@@ -124,6 +124,77 @@ def test_a_slightly_wrong_rate_fails(no_torch, file, top, monkeypatch, capsys):
     assert failed(report(capsys, file(top), status=1)) == updates
 
 
+STARS = 1.0 + np.arange(60) % 5
+LAST = np.arange(60) == 59
+ODD_DATA = {  # ratings, and their weights
+    "tiny": (1e-29 * STARS, 1e-29),
+    "huge": (1e29 * STARS, 1e29),
+    "far from 0": (1e12 + STARS, 1),
+    "constant": (0 * STARS + 1e5, 1),
+    "mean of 0": (STARS - 3, 1),
+    "late outlier": (np.where(LAST, 1e20, STARS), 1),
+    "late heavy weight": (STARS, np.where(LAST, 1e20, 1)),
+    "first weights 0": (STARS, np.arange(60) // 30),
+    "first ratings 0": (np.arange(60) // 30, 1),
+}
+
+
+def off_in_the_ratings(setup):
+    data = setup.data
+    if not isinstance(data, mf.Ratings):
+        return setup
+    values = data.values * (1 + 1e-8)
+    return setup._replace(data=mf.Ratings(data.users, data.items, values, data.shape, data.weights))
+
+
+def off_in_the_mean(setup):
+    mean = setup.objective.mean * (1 + 1e-8)
+    return setup._replace(objective=setup.objective._replace(mean=mean))
+
+
+def spoil_setups(monkeypatch, spoil):
+    right = NumpyEngine.__init__
+    monkeypatch.setattr(NumpyEngine, "__init__", lambda engine, setup: right(engine, spoil(setup)))
+
+
+@pytest.mark.parametrize("kind", ODD_DATA)
+def test_odd_data_hides_no_mistake(no_torch, kind, tmp_path, monkeypatch, capsys):
+    at = np.arange(60)
+    table = np.column_stack(np.broadcast_arrays(at % 7, at % 11, *ODD_DATA[kind]))
+    np.savetxt(tmp_path / "a.txt", table)
+    words = [tmp_path / "a.txt", "--rating", 2, "--weight", 3, "--no-header"]
+    assert report(capsys, *words)["ok"]
+    untouched = {"predict", "batch_step, dense"}  # neither is given a list of ratings
+    for spoil, expected in (off_in_the_mean, NAMES), (off_in_the_ratings, NAMES - untouched):
+        with monkeypatch.context() as patch:
+            spoil_setups(patch, spoil)
+            assert failed(report(capsys, *words, status=1)) == expected
+
+
+def test_an_optimizers_step_shows_beside_tiny_gradients(no_torch, file, monkeypatch, capsys):
+    right = NumpyEngine.batch_step
+
+    def twice_as_far(engine, lr):
+        right(engine, tuple(2 * rate for rate in for_each_part(lr)))
+
+    monkeypatch.setattr(NumpyEngine, "batch_step", twice_as_far)
+    assert "batch_step, optimizer" in failed(report(capsys, file(1e-25), status=1))
+
+
+def test_an_ignored_order_fails(no_torch, file, monkeypatch, capsys):
+    spoil_setups(monkeypatch, lambda setup: setup._replace(order=None))
+    assert failed(report(capsys, file(count=300), status=1)) == {"sgd_epoch, batch 256"}
+
+
+@pytest.mark.parametrize(
+    ("weight", "message"), [(0, "Every weight is 0"), (1e200, "Rescale"), (1e-200, "Rescale")]
+)
+def test_weights_that_allow_no_check(weight, message, tmp_path, capsys):
+    (tmp_path / "a.csv").write_text(f"user,item,rating,sample_weight\na,b,3,{weight}\n")
+    assert main(["verify", str(tmp_path / "a.csv")]) == 2
+    assert message in capsys.readouterr().err
+
+
 def lose_repeats(self, X, rows, V):
     X[rows] += V
 
