@@ -70,6 +70,7 @@ class NumbaEngine(Engine):
             EVERY_ROW=not lazy,
             OWN_SHARE=objective.penalty != "observation",
             DECAY_ONCE=objective.penalty == "batch",
+            BATCHED=self.batched,
             WEIGHTED=ratings.weights is not None,
             SIMULTANEOUS=objective.update == "simultaneous",
             ALTERNATING=objective.update == "alternating",
@@ -139,8 +140,9 @@ class NumbaEngine(Engine):
         if size % batch_size:
             gains[-1] = objective.gain(size % batch_size)
         pulls = np.empty(min(size, batch_size), self.real)
+        waiting = np.empty((2, len(pulls)), np.uint32)
         m = self.layout.m
-        self.kernels.visit_batches(X, m, records, order, ends, gains, users, items, pulls)
+        self.kernels.visit_batches(X, m, records, order, ends, gains, users, items, pulls, waiting)
         self._count_batches(len(ends))
 
     def _visit_strata(self, strata: Array, lr: PerPart) -> None:

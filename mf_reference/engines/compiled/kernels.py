@@ -42,7 +42,7 @@ SHARED_CLOCK = False  # Whether t counts all batches, and not just those that mo
 EVERY_ROW = False  # Whether a batch also moves the rows that it does not visit.
 OWN_SHARE = False  # Whether a visit counts row[SHARE] of the penalty, and not all of it.
 DECAY_ONCE = False  # Whether each step adds the penalty, once.
-WEIGHTED = SIMULTANEOUS = ALTERNATING = False
+BATCHED = WEIGHTED = SIMULTANEOUS = ALTERNATING = False
 
 
 class SideSettings(NamedTuple):
@@ -104,11 +104,16 @@ def visit_batches(
     users: SideSettings,
     items: SideSettings,
     pulls: Array,
+    waiting: Array,
 ) -> None:
-    """Mini-batch SGD. Each batch has its end and its gain. `pulls` is room for one batch."""
-    start = 0
+    """Mini-batch SGD. Each batch has its end and its gain.
+
+    `pulls` is room for one batch, and `waiting` for its users and for its items.
+    """
+    start, waiting_users, waiting_items = 0, pointer(waiting[0], 0), pointer(waiting[1], 0)
     for batch in range(len(ends)):
         stop, gain = ends[batch], gains[batch]
+        user_count = item_count = 0
         for t in range(start, stop):
             record = _fetch(X, records, order, t, ends[-1])
             p, q = _row(X, record.user), _row(X, record.item)
@@ -116,13 +121,14 @@ def visit_batches(
             _collect(p, q, pull, users)
             if SIMULTANEOUS:
                 _collect(q, p, pull, items)
+            user_count = _enlist(X, record.user, waiting_users, user_count)
+            item_count = _enlist(X, record.item, waiting_items, item_count)
 
         if EVERY_ROW:
             for user in range(m):
                 _spend(_row(X, user), batch, users)
         else:
-            for t in range(start, stop):
-                _spend(_row(X, _record(records, order, t).user), batch, users)
+            _spend_all(X, waiting_users, user_count, batch, users)
 
         if not SIMULTANEOUS:
             for t in range(start, stop):
@@ -135,8 +141,7 @@ def visit_batches(
             for item in range(m, len(X) // STRIDE):
                 _spend(_row(X, item), batch, items)
         else:
-            for t in range(start, stop):
-                _spend(_row(X, _record(records, order, t).item), batch, items)
+            _spend_all(X, waiting_items, item_count, batch, items)
         start = stop
 
 
@@ -228,7 +233,6 @@ def _tick(row: Row, batch: int) -> Clock:
 
 def _collect(row: Row, partner: Row, pull: float, side: SideSettings) -> None:
     each(_collect_entry, WIDTH, (row, partner, pull, _share(row), side))
-    row[MARK] = 1
 
 
 def _collect_entry(
@@ -237,11 +241,29 @@ def _collect_entry(
     row[SUMS + f] += _gradient(f, row, _slope(f, partner), pull, share, side)
 
 
+def _enlist(X: Array, index: int, waiting: Row, count: int) -> int:
+    """List a row unless its mark says that it is listed, and return the new count.
+
+    Writing each and keeping some is faster than a branch, which could not be predicted.
+    """
+    row = _row(X, index)
+    is_new = row[MARK] == 0
+    waiting[count], row[MARK] = index, 1
+    return count + is_new
+
+
+def _spend_all(X: Array, waiting: Row, count: int, batch: int, side: SideSettings) -> None:
+    """A step for each of the listed rows, which are asked for a few steps early."""
+    for n in range(count):
+        coming = waiting[min(n + AHEAD // 2, count - 1)]
+        for f in range(0, USED, PER_LINE):
+            prefetch(pointer(X, coming * STRIDE + f))
+        _spend(_row(X, waiting[n]), batch, side)
+
+
 def _spend(row: Row, batch: int, side: SideSettings) -> None:
-    """The mark makes a row that the batch visits twice step once."""
-    if EVERY_ROW or row[MARK]:
-        row[MARK] = 0
-        each(_spend_entry, WIDTH, (row, _tick(row, batch), side))
+    row[MARK] = 0
+    each(_spend_entry, WIDTH, (row, _tick(row, batch), side))
 
 
 def _spend_entry(f: int, row: Row, clock: Clock, side: SideSettings) -> None:
@@ -272,6 +294,7 @@ def _fetch(X: Array, records: Array, order: Array | None, t: int, stop: int) -> 
         prefetch(pointer(records, np.int64(later) + 1))  # A record may straddle two cache lines.
     coming = _record(records, order, min(t + AHEAD, stop - 1))
     for f in range(0, USED, PER_LINE):
-        prefetch(pointer(X, coming.user * STRIDE + f))
-        prefetch(pointer(X, coming.item * STRIDE + f))
+        if not (BATCHED and SPAN <= f < SUMS):  # A batch needs the state only at its end.
+            prefetch(pointer(X, coming.user * STRIDE + f))
+            prefetch(pointer(X, coming.item * STRIDE + f))
     return _record(records, order, t)

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numba import from_dtype, njit, types
 
-from ...optimizers import Optimizer, sqrt
+from ...optimizers import Optimizer, power, sqrt
 
 StandIns: TypeAlias = Sequence[tuple[object, object]]
 """Pairs of something that an optimizer may read, and what its compiled twin reads instead."""
@@ -117,7 +117,16 @@ def clip(a: float, a_min: float | None, a_max: float | None) -> float:
     return raised if a_max is None else np.minimum(raised, a_max)
 
 
-_where, _clip = _inlined(where), _inlined(clip)
+def quick_power(beta: float, t: float) -> float:
+    """Each row has its own t, so `beta**t` would be much of Adam's time.
+
+    The product's rounding adds an error in proportion to |x|·2ˣ, where x is that product. This is
+    under one unit in the last place of 1, and next to nothing while 1 − βᵗ is small.
+    """
+    return np.exp2(t * np.log2(beta))
+
+
+_where, _clip, _power = _inlined(where), _inlined(clip), _inlined(quick_power)
 _NUMPY = ModuleType("numpy")
 _NUMPY.__dict__.update(np.__dict__, where=_where, clip=_clip)
-_STAND_INS = [(np, _NUMPY), (np.where, _where), (np.clip, _clip), (sqrt, np.sqrt)]
+_STAND_INS = [(np, _NUMPY), (np.where, _where), (np.clip, _clip), (sqrt, np.sqrt), (power, _power)]
