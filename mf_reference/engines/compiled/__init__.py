@@ -13,7 +13,7 @@ from ...optimizers import OptimizerState
 from ...surroundings import quietly
 from ..counting import batch_ends, counts, neighbours_sharing_a_row
 from ..orders import Blocks, Shuffles
-from . import sorting
+from . import kernels, sorting
 from .build import build, specialised
 from .kernels import ByEntry, SideSettings
 from .layout import RowLayout
@@ -61,6 +61,7 @@ class NumbaEngine(Engine):
         self._drawn_ahead: Array | None = None
 
         self.kernels = build(
+            kernels,
             optimizer,
             self.real,
             **self.layout.constants(),

@@ -11,15 +11,17 @@ from numba import njit
 
 from ... import optimizers
 from ...aliases import Array
-from . import disk, kernels, lines, scalars, simd
+from . import disk, lines, scalars, simd
 from .scalars import OPTIONS
 
 
-def build(optimizer: optimizers.Optimizer, real: type, **constants: object) -> SimpleNamespace:
-    """The SGD `kernels` for that optimizer."""
+def build(
+    template: ModuleType, optimizer: optimizers.Optimizer, real: type, **constants: object
+) -> SimpleNamespace:
+    """A template that calls an optimizer, for that one."""
     step = scalars.compiled(optimizer, real)
     built_in_name = optimizer.name if optimizer.is_built_in else None
-    return specialised(kernels, name=built_in_name, OPTIMIZER=step, REAL=real, **constants)
+    return specialised(template, name=built_in_name, OPTIMIZER=step, REAL=real, **constants)
 
 
 def for_rows_like(X: Array, template: ModuleType, **constants: object) -> SimpleNamespace:

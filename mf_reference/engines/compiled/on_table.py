@@ -6,6 +6,7 @@ import numpy as np
 
 from ...aliases import Array
 from ...data.ratings import Ratings, remembered
+from ...interface import Setup
 from ...objective import SIDES, Objective, PerPart
 from ...surroundings import quietly
 from ..counting import counts_by_side
@@ -17,6 +18,7 @@ from . import regressions, sorting
 from .build import for_rows_like, specialised
 from .errors import CompiledDenseErrors, CompiledErrors
 from .layout import in_lines, zero_lines
+from .table import CompiledTable
 from .team import Team, threads_for
 
 _Grouped = tuple[Array, Array, Array, Array]
@@ -24,6 +26,12 @@ _Grouped = tuple[Array, Array, Array, Array]
 
 class NumbaTableEngine(NumpyEngine):
     name = "numba"
+
+    def _table(self, setup: Setup) -> FactorTable:
+        # Plain descent is only two passes, and a user's optimizer need not be one that compiles.
+        if setup.optimizer.is_built_in and setup.optimizer.slots:
+            return CompiledTable(self.arrays, setup.factors, setup.optimizer, setup.state)
+        return super()._table(setup)
 
     @property
     def whole(self) -> WholeLoss:
@@ -54,6 +62,8 @@ class NumbaTableEngine(NumpyEngine):
             idle.cg_sweep(1)
         else:
             idle.gradients()
+            if isinstance(idle.table, CompiledTable):
+                idle.batch_step(lr)
             return
         for side in SIDES:
             _grouped(self.ratings, side, self.arrays.dtype)

@@ -207,11 +207,11 @@ def load_strided(_: Any, row: Any, first: Any, stride: Any, count: Any) -> Any:
     result = types.Tuple([row.dtype] * count.literal_value)
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        steps = (cgutils.intp_t(n * stride.literal_value) for n in range(count.literal_value))
+        steps = (builder.mul(values[2], cgutils.intp_t(n)) for n in range(count.literal_value))
         items = [builder.load(builder.gep(values[0], [builder.add(values[1], s)])) for s in steps]
         return context.make_tuple(builder, result, items)
 
-    return result(row, types.intp, stride, count), emit
+    return result(row, types.intp, types.intp, count), emit
 
 
 @intrinsic(prefer_literal=True)
@@ -222,11 +222,11 @@ def store_strided(_: Any, row: Any, first: Any, stride: Any, items: Any) -> Any:
         several = isinstance(items, types.BaseTuple)
         numbers = cgutils.unpack_tuple(builder, values[3]) if several else [values[3]]
         for n, (value, kind) in enumerate(zip(numbers, items if several else [items], strict=True)):
-            at = builder.add(values[1], cgutils.intp_t(n * stride.literal_value))
+            at = builder.add(values[1], builder.mul(values[2], cgutils.intp_t(n)))
             rounded = context.cast(builder, value, kind, row.dtype)
             builder.store(rounded, builder.gep(values[0], [at]))
 
-    return types.void(row, types.intp, stride, items), emit
+    return types.void(row, types.intp, types.intp, items), emit
 
 
 def _prefetch(context: Any, builder: Any, signature: Any, values: Any, to_write: bool) -> None:

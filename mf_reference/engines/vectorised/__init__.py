@@ -29,11 +29,14 @@ class NumpyEngine(Engine):
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
         self.arrays = self._arrays(setup)
-        self.table = FactorTable(self.arrays, setup.factors, setup.optimizer, setup.state)
+        self.table = self._table(setup)
         self._whole: WholeLoss | None = None
 
     def _arrays(self, setup: Setup) -> Arrays:
         return arrays_for(setup.factors[0].dtype)
+
+    def _table(self, setup: Setup) -> FactorTable:
+        return FactorTable(self.arrays, setup.factors, setup.optimizer, setup.state)
 
     @property
     def whole(self) -> WholeLoss:

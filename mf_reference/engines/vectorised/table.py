@@ -112,11 +112,16 @@ class FactorTable:
 
     def step(self, sides: slice, G: Tensor, lr: Coefficient) -> None:
         """Let the optimizer move every row of those sides. G is laid out as the table is."""
-        x, state = self.X, self.state
-        if sides != BOTH:
-            rows = slice(0, self.m) if sides == USERS else slice(self.m, None)
-            x, G, state = x[rows], G[rows], [array[rows] for array in state]
-            lr = lr if isinstance(lr, float) else lr[rows]
+        first = self.m if sides == ITEMS else 0
+        stop = self.m if sides == USERS else len(self.X)
+        self.move(slice(first, stop), G, lr)
+        if self.biased:
+            self.pin(self.halves(self.X)[sides], sides, 1)
+
+    def move(self, rows: slice, G: Tensor, lr: Coefficient) -> None:
+        """The same for those rows of the table, with their constant columns."""
+        x, G, state = self.X[rows], G[rows], [array[rows] for array in self.state]
+        lr = lr if isinstance(lr, float) else lr[rows]
         new_x, new_state = self.optimizer.step(x, G, lr, state)
         # An optimizer may return one of its arguments as other state, as in `return new, x`. That
         # is a view of what is about to be overwritten, so it is copied first.
@@ -126,8 +131,6 @@ class FactorTable:
         x[...] = new_x
         for n, new in enumerate(new_state):
             state[n][...] = new
-        if self.biased:
-            self.pin(self.halves(self.X)[sides], sides, 1)
 
     def step_rows(
         self,
