@@ -17,6 +17,8 @@ from .measure import Figures, best, once
 
 LR = 0.005
 DENSE_SIZES = [(30, 40, 4), (300, 400, 32), (1000, 1000, 32), (6040, 3706, 32)]
+DENSE_WORK = [("gradients", None, 0.3), ("gradients", None, 0.7), ("step", LR, 0.7)]
+"""Each with its rate and the observed share of the cells. Numba has a way for few and for many."""
 SPARSE_DATA = ["MovieLens", "1M sorted", "1M shuffled"]
 
 Listing = Callable[..., Work]
@@ -30,12 +32,13 @@ DIFFERENTIATORS: dict[Contender, Listing] = {
 def dense(bench: Bench) -> None:
     listings = DIFFERENTIATORS | {Contender("plain NumPy", "numpy"): by_hand.plain_numpy}
     sizes = DENSE_SIZES[:1] if bench.args.small else DENSE_SIZES
-    for (work, lr), size in product([("gradients", None), ("step", LR)], sizes):
-        case: Case = {"work": work, "size": f"{size[0]}×{size[1]}", "k": size[2]}
+    for (work, lr, share), size in product(DENSE_WORK, sizes):
+        shape = f"{size[0]}×{size[1]}"
+        case: Case = {"work": work, "observed": f"{share:.0%}", "size": shape, "k": size[2]}
         for engine in ("numba", "numpy"):
-            bench.run(case, ours(engine), partial(_dense, size, lr, engine))
+            bench.run(case, ours(engine), partial(_dense, size, share, lr, engine))
         for contender, listing in listings.items():
-            bench.run(case, contender, partial(_dense, size, lr, listing))
+            bench.run(case, contender, partial(_dense, size, share, lr, listing))
         bench.run(case, Contender("three products", "numpy", "floor"), partial(_products, size))
 
 
@@ -58,15 +61,17 @@ def checked_and_timed(work: Work, call: partial[Any]) -> Figures:
 
 
 @lru_cache(maxsize=1)
-def _matrices(m: int, n: int) -> tuple[np.ndarray, np.ndarray]:
+def _matrices(m: int, n: int, share: float) -> tuple[np.ndarray, np.ndarray]:
     rng = np.random.default_rng(0)
-    return rng.normal(size=(m, n)), rng.random((m, n)) < 0.3
+    return rng.normal(size=(m, n)), rng.random((m, n)) < share
 
 
-def _dense(size: tuple[int, int, int], lr: float | None, by: str | Listing) -> Figures:
+def _dense(
+    size: tuple[int, int, int], share: float, lr: float | None, by: str | Listing
+) -> Figures:
     """The time of one of our engines, given by name, or of a listing."""
     m, n, k = size
-    (R, M), factors = _matrices(m, n), start((m, n), k)
+    (R, M), factors = _matrices(m, n, share), start((m, n), k)
     oracle = partial(mf.gradients) if lr is None else partial(mf.batch_step, lr=lr)
     call = partial(oracle, R, factors, mask=M, l2=L2)
     if isinstance(by, str):

@@ -13,6 +13,7 @@ from mf_reference.engines.vectorised.dense import DenseErrors
 from mf_reference.interface import Setup
 from mf_reference.objective import Objective
 
+ENGINES = ("numba", "numpy")
 team = pytest.importorskip("mf_reference.engines.compiled.team")
 
 
@@ -50,11 +51,12 @@ def test_it_equals_autograd_without_falling_back(rank, biases, weighted, dtype):
 
 
 @pytest.mark.parametrize("form", ["NaN gaps", "integers in columns", "weights"])
-def test_a_mostly_empty_matrix_takes_the_loop_over_its_cells(form, monkeypatch):
+@pytest.mark.parametrize("share", [0.2, 0.8])
+def test_a_dense_matrix_takes_compiled_loops_however_full_it_is(form, share, monkeypatch):
     monkeypatch.setattr(Arrays, "block", 200)  # so that there are several blocks of rows
     _, factors = problem(23, True, False)
     rng = np.random.default_rng(0)
-    R, M = rng.integers(0, 6, (80, 91)), rng.random((80, 91)) < 0.2
+    R, M = rng.integers(0, 6, (80, 91)), rng.random((80, 91)) < share
     M[10:20], M[5], M[-1, -1] = False, True, True
     keywords = {"l2": 3.0, "mean": 2.5}
     if form == "integers in columns":
@@ -67,6 +69,38 @@ def test_a_mostly_empty_matrix_takes_the_loop_over_its_cells(form, monkeypatch):
         with patch.object(DenseErrors, "pull", side_effect=AssertionError):
             ours = oracle(R, factors, engine="numba", **keywords, **extra)
         mf.assert_close(ours, oracle, R, factors, **keywords, **extra)
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+@pytest.mark.parametrize("shape", [(1, 1), (3, 130), (64, 128), (129, 65)])
+def test_tiles_that_overhang_a_matrix_change_no_row(shape, dtype):
+    rng = np.random.default_rng(1)
+    M = rng.random(shape) < 0.8
+    M[0, 0] = True
+    R = np.where(M, rng.normal(size=shape), np.inf)
+    factors, direction = ([rng.normal(size=(rows, 5)) for rows in shape] for _ in range(2))
+    keywords = {"mask": M, "l2": 0.5, "dtype": dtype}
+    ours = mf.gradients(R, factors, engine="numba", **keywords)
+    mf.assert_close(ours, mf.gradients, R, factors, **keywords)
+    curved = (mf.hessian_product(R, factors, direction, engine=e, **keywords) for e in ENGINES)
+    for part, same in zip(*curved, strict=True):
+        np.testing.assert_allclose(part, same, rtol=0, atol=1e4 * np.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize("optimizer", ["momentum", "adam", "sparse_adam"])
+@pytest.mark.parametrize("lr", [0.01, (0.01, 0.02, 0.03, 0.04)])
+def test_compiled_steps_carry_their_state_from_call_to_call(optimizer, lr):
+    ratings, start = problem(23, True, False)
+    keywords = {"lr": lr, "l2": 0.1, "update": "alternating", "optimizer": optimizer, "lazy": True}
+    results = []
+    for engine in ENGINES:
+        factors, state = start, None
+        for _ in range(3):
+            factors, state = mf.batch_step(
+                ratings, factors, state=state, return_state=True, engine=engine, **keywords
+            )
+        results.append(np.concatenate([x.ravel() for xs in (factors, *state.values()) for x in xs]))
+    np.testing.assert_allclose(*results, rtol=1e-9, atol=1e-11)
 
 
 def test_enough_conjugate_gradient_steps_make_an_exact_sweep():

@@ -80,8 +80,14 @@ def zero_lines(height: int, width: int, dtype: np.dtype[np.floating]) -> Array:
     return _aligned_zeros(height * stride, dtype).reshape(height, stride)
 
 
-def _aligned_zeros(size: int, dtype: np.dtype[np.floating]) -> Array:
-    """Zeros that start at the start of a cache line."""
-    room = np.full(size + LINE, 0, dtype)  # Unlike np.zeros, this asks for huge pages.
+def aligned(size: int, dtype: np.dtype[np.floating]) -> Array:
+    """Room for so many numbers, which starts at the start of a cache line."""
+    room = np.empty(size + LINE, dtype)
     skipped = -room.ctypes.data % LINE // dtype.itemsize
     return room[skipped : skipped + size]
+
+
+def _aligned_zeros(size: int, dtype: np.dtype[np.floating]) -> Array:
+    room = aligned(size, dtype)  # Unlike np.zeros, np.empty asks for huge pages.
+    room.view(np.uint8).fill(0)  # As bytes, this is the C library's quickest fill.
+    return room

@@ -77,8 +77,9 @@ def solve(U: Array, size: int, b: Row, x: Row) -> None:
 
 def _add_band(A: Array, sign: int, Y: Array, count: int, top: int, size: int) -> None:
     """A += sign·YᵀY, in the one row of tiles that starts at A[top, top]."""
+    steps = WIDTH, 1, WIDTH, WIDTH  # The first factor is read transposed.
     for left in range(top, size, PER_LINE):
-        add_tile(_at(A, top, left), sign, _at(Y, 0, top), _at(Y, 0, left), count, WIDTH)
+        add_tile(_at(A, top, left), sign, _at(Y, 0, top), _at(Y, 0, left), count, steps)
 
 
 def _at(X: Array, row: int, column: int) -> Row:

@@ -16,7 +16,8 @@ from ..vectorised.full_batch import WholeLoss
 from ..vectorised.table import FactorTable
 from . import regressions, sorting
 from .build import for_rows_like, specialised
-from .errors import CompiledDenseErrors, CompiledErrors
+from .dense import CompiledDenseErrors
+from .errors import CompiledErrors
 from .layout import in_lines, zero_lines
 from .table import CompiledTable
 from .team import Team, threads_for

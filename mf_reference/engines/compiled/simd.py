@@ -123,13 +123,14 @@ def add_scaled(_: Any, y: Any, scale: Any, x: Any, width: Any) -> Any:
     return types.void(y, y.dtype, x, width), emit
 
 
-@intrinsic(prefer_literal=True)
-def add_tile(_: Any, C: Any, sign: Any, A: Any, B: Any, count: Any, stride: Any) -> Any:
-    """C += sign·AᵀB, for a square C one cache line wide, which stays in registers meanwhile.
+@intrinsic
+def add_tile(_: Any, C: Any, sign: Any, A: Any, B: Any, count: Any, steps: Any) -> Any:
+    """C += sign·AB, for a square C one cache line wide, which stays in registers meanwhile.
 
-    A and B have `count` rows of one line. In all three, the rows are `stride` numbers apart.
+    A has `count` columns, and B as many rows of one line. `steps` says how many numbers lie between
+    the rows of C, the rows of A, the columns of A and the rows of B.
     """
-    lanes, step = 8 * LINE // C.dtype.bitwidth, stride.literal_value
+    lanes = 8 * LINE // C.dtype.bitwidth
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         item = context.get_data_type(C.dtype)
@@ -139,22 +140,29 @@ def add_tile(_: Any, C: Any, sign: Any, A: Any, B: Any, count: Any, stride: Any)
             emit_rows(builder, item, values, range(top, top + height))
 
     def emit_rows(builder: Any, item: Any, values: Any, rows: range) -> None:
+        c, sign, a, b, count = values[:5]
+        down_c, down_a, along_a, down_b = cgutils.unpack_tuple(builder, values[5])
+
+        def moved(start: Any, step: Any, times: Any) -> Any:
+            return builder.gep(start, [builder.mul(step, times)])
+
         zeros = ir.Constant(ir.VectorType(item, lanes), None)
         sums = {n: cgutils.alloca_once_value(builder, zeros) for n in rows}
-        with cgutils.for_range(builder, values[4]) as loop:
-            offset = builder.mul(loop.index, cgutils.intp_t(step))
-            a, b = (builder.gep(start, [offset]) for start in values[2:4])
-            line = builder.load(_vector_at(builder, b, 0, item, lanes), align=1)
+        with cgutils.for_range(builder, count) as loop:
+            column = moved(a, along_a, loop.index)
+            line_at = _vector_at(builder, moved(b, down_b, loop.index), 0, item, lanes)
+            line = builder.load(line_at, align=1)
             for n, total in sums.items():
-                entry = _repeated(builder, builder.load(builder.gep(a, [_I32(n)])), lanes)
-                builder.store(_multiply_add(builder, entry, line, builder.load(total)), total)
-        signs = _repeated(builder, values[1], lanes)
+                entry = builder.load(moved(column, down_a, cgutils.intp_t(n)))
+                entries = _repeated(builder, entry, lanes)
+                builder.store(_multiply_add(builder, entries, line, builder.load(total)), total)
+        signs = _repeated(builder, sign, lanes)
         for n, total in sums.items():
-            target = _vector_at(builder, values[0], n * step, item, lanes)
+            target = _vector_at(builder, moved(c, down_c, cgutils.intp_t(n)), 0, item, lanes)
             old = builder.load(target, align=1)
             builder.store(_multiply_add(builder, signs, builder.load(total), old), target, align=1)
 
-    return types.void(C, C.dtype, A, B, types.intp, stride), emit
+    return types.void(C, C.dtype, A, B, types.intp, types.UniTuple(types.intp, 4)), emit
 
 
 @intrinsic(prefer_literal=True)

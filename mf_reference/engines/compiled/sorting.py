@@ -26,7 +26,7 @@ def observed(M: Array, R: Array, top: int, users: Array, items: Array, values: A
         first = count
         for j in range(M.shape[1]):
             items[count] = j  # Writing each and keeping some is faster than a branch on the mask.
-            count += np.uint64(M[i, j])
+            count += np.uint64(M[i, j] != 0)
         for t in range(first, count):
             users[t], values[t] = top + i, R[i, np.uint64(items[t])]
     return int(count)

@@ -51,7 +51,9 @@ class WholeLoss:
         pull = self.errors.pull(earlier_P, earlier_Q, sides, P, Q)
         if self.gain != 1:
             pull *= self.gain
-        return self.decay * self.table.X - pull
+        G = self.decay * self.table.X
+        G -= pull
+        return G
 
     def hessian_product(self, D: Tensor) -> Tensor:
         """The gradient's derivative along D = [U; V]: decay·D − gain·[EV + E′Q; EᵀU + E′ᵀP].
