@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..aliases import Array
-from ..data.ratings import Ratings, remembered
+from ..data.ratings import Ratings, adopt, remembered
 
 
 def counts(ratings: Ratings) -> Array:
@@ -16,6 +16,13 @@ def counts(ratings: Ratings) -> Array:
         return total
 
     return remembered(ratings, "counts", None, count)
+
+
+def with_values(ratings: Ratings, values: Array) -> Ratings:
+    """The same observations with other values. They need not be counted again."""
+    twin = adopt(ratings.users, ratings.items, values, ratings.shape, ratings.weights)
+    remembered(twin, "counts", None, lambda: counts(ratings))
+    return twin
 
 
 def counts_by_side(ratings: Ratings) -> list[Array]:

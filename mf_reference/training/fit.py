@@ -10,7 +10,8 @@ import numpy as np
 
 from ..aliases import Device, DType, Seed
 from ..arguments import as_dtype
-from ..data.ratings import Ratings, adopt, remembered
+from ..data.ratings import Ratings, remembered
+from ..engines.counting import with_values
 from ..machine import cores, require_memory
 from ..objective import PerPart
 from ..rules import Job, Rule, as_rule, default_rule
@@ -235,6 +236,6 @@ def _in_units(train: Ratings, mean: float, unit: float) -> Ratings:
     def convert() -> Ratings:
         values = train.values - mean
         values /= unit
-        return adopt(train.users, train.items, values, train.shape, train.weights)
+        return with_values(train, values)
 
     return train if (mean, unit) == (0, 1) else remembered(train, "in units", (mean, unit), convert)

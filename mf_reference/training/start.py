@@ -156,7 +156,7 @@ def _normal(
     """`rng.normal(0, scale, shape).astype(dtype)`, in pieces that stay in the cache."""
     draws = np.empty(shape, dtype)
     for piece in np.array_split(draws.reshape(-1), draws.size // 2**13 + 1):
-        piece[...] = rng.normal(0, scale, len(piece))
+        np.multiply(rng.standard_normal(len(piece)), scale, out=piece)
     return draws
 
 

@@ -105,8 +105,10 @@ class NumbaEngine(Engine):
         return sum(self.team.in_pieces(of_piece, len(self.records)), 0.0)
 
     def seems_finite(self) -> bool:
-        # A NaN or an infinity fills its row at the next visit, so one column tells.
-        return bool(np.isfinite(self.layout.rows[:, 0]).all())
+        # A NaN or an infinity spreads to all of both rows at each visit. So the first column tells,
+        # and so do the items of a few hundred ratings, which are mostly the busiest.
+        items = self.records["item"][:: len(self.records) // 256 + 1]
+        return bool(np.isfinite(self.layout.rows[items, 0]).all())
 
     def prepare(self, operation: str, lr: PerPart = 0.0) -> None:
         """Run an empty epoch, which loads or compiles the kernel."""
