@@ -43,29 +43,39 @@ class Blocks:
 
     A stratum takes one block from each row and each column of the grid. Its blocks share no user
     and no item, so they give the same result in any order, or all at once.
+
+    Within a block, the rows of the longer side come in random bands of about a hundred. Such a row
+    is then fetched from memory once for all its observations in the block.
     """
 
     def __init__(self, ratings: Ratings, rng: np.random.Generator) -> None:
         self.rng = rng
         # A block should have few enough rows to stay in a core's cache, and enough observations to
-        # be worth handing to a thread. Within those wishes there are 8 to 32 groups on each side.
+        # be worth handing to a thread. Within those wishes there are 8 or 16 groups on each side.
         bits_for_cache = sum(ratings.shape).bit_length() - 10
         bits_for_work = len(ratings).bit_length() // 2 - 5
-        bits = min(max(min(bits_for_cache, bits_for_work), 3), 5)
+        bits = min(max(min(bits_for_cache, bits_for_work), 3), 4)
         self.groups = groups = 2**bits
+        band_bits = min(max(max(ratings.shape).bit_length() - bits - 7, 0), 10)
+
+        # An observation's label is [user group | item group | band], and each row has its part.
         user_counts, item_counts = counts_by_side(ratings)
-        user_group = _grouped(user_counts, groups, rng)
-        item_group = _grouped(item_counts, groups, rng)
+        user_group, user_band = _grouped(user_counts, groups, band_bits, rng)
+        item_group, item_band = _grouped(item_counts, groups, band_bits, rng)
+        of_users, of_items = user_group << (bits + band_bits), item_group << band_bits
+        if len(user_counts) >= len(item_counts):
+            of_users += user_band
+        else:
+            of_items += item_band
         sizes = np.zeros(groups * groups, np.int64)
 
-        def block_of(part: slice) -> Array:
-            blocks = user_group.take(ratings.users[part]) * groups
-            blocks += item_group.take(ratings.items[part])
-            sizes[:] += np.bincount(blocks, minlength=groups * groups)
-            return blocks
+        def label(part: slice) -> Array:
+            labels = of_users.take(ratings.users[part]) + of_items.take(ratings.items[part])
+            sizes[:] += np.bincount(labels >> band_bits, minlength=groups * groups)
+            return labels
 
-        self.arrangement = _sorted_at_random(len(ratings), rng, 2 * bits, block_of)
-        """The observations block by block, shuffled within each block."""
+        self.arrangement = _sorted_at_random(len(ratings), rng, 2 * bits + band_bits, label)
+        """The observations block by block and band by band, shuffled within each band."""
         ends = np.cumsum(sizes)
         self._spans = np.stack((ends - sizes, ends), 1).reshape(groups, groups, 2)
 
@@ -81,13 +91,18 @@ class Blocks:
         return np.concatenate([self.arrangement[start:stop] for start, stop in spans])
 
 
-def _grouped(counts: Array, groups: int, rng: np.random.Generator) -> Array:
-    """Line the rows up at random, and cut the line into groups of about equal total count."""
+def _grouped(
+    counts: Array, groups: int, band_bits: int, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    """Each row's group, and its band within the group.
+
+    The rows are lined up at random, and the line is cut into bands of about equal total count.
+    """
     line = rng.permutation(len(counts))
     middles = np.cumsum(counts[line]) - counts[line] // 2
-    group = np.empty(len(counts), np.int16)
-    group[line] = middles * groups // (counts.sum() + 1)
-    return group
+    band = np.empty(len(counts), np.int32)
+    band[line] = middles * (groups << band_bits) // (counts.sum() + 1)
+    return np.divmod(band, 2**band_bits)
 
 
 def _sorted_at_random(

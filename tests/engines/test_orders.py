@@ -55,7 +55,19 @@ def test_the_same_on_a_finer_grid_with_one_user_who_has_half_of_the_ratings():
     rng, size = np.random.default_rng(0), 600_000
     users = rng.integers(0, 20_000, size) * (rng.random(size) < 0.5)
     ratings = mf.Ratings(users, rng.integers(0, 5000, size), np.zeros(size))
-    assert assert_conflict_free(ratings, 0).groups == 32
+    assert assert_conflict_free(ratings, 0).groups == 16
+
+
+@pytest.mark.parametrize("longer", ["users", "items"])
+def test_a_block_takes_the_rows_of_the_longer_side_a_few_at_a_time(longer):
+    rng, size = np.random.default_rng(0), 600_000
+    many, few = rng.integers(0, 30_000, size), rng.integers(0, 2000, size)
+    cells = (many, few) if longer == "users" else (few, many)
+    blocks = assert_conflict_free(mf.Ratings(*cells, np.zeros(size)), 0)
+    start, stop = blocks.draw_strata()[0, 0]
+    rows = many[blocks.arrangement[start:stop]]
+    for row in np.unique(rows):
+        assert np.ptp(np.flatnonzero(rows == row)) < len(rows) / 8
 
 
 RULES = [

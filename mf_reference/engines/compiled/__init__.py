@@ -49,7 +49,7 @@ class NumbaEngine(Engine):
         if isinstance(setup.order, Blocks) and in_blocks:
             groups = setup.order.groups
             self.team = Team(threads_for(work // groups, min(setup.threads, groups)))
-            self.records = self._records(ratings, setup.order.arrangement)
+            self.records = self._arranged(self._records(ratings), setup.order.arrangement)
         else:
             self.team = Team(threads_for(work, min(setup.threads, 2)))
             # A clock that all rows share counts the visits, so there their order must stay.
@@ -211,7 +211,17 @@ class NumbaEngine(Engine):
             specialised(sorting).into_waves(records, sum(ratings.shape))
         return records
 
-    def _records(self, ratings: Ratings, arrangement: Array | None = None) -> Array:
+    def _arranged(self, records: Array, arrangement: Array) -> Array:
+        """records[arrangement]. That is one miss of the cache for each, and not one a column."""
+        arranged = np.empty_like(records)
+
+        def fill(piece: slice) -> None:
+            records.take(arrangement[piece], out=arranged[piece], mode="clip")
+
+        self.team.in_pieces(fill, len(records))
+        return arranged
+
+    def _records(self, ratings: Ratings) -> Array:
         """The observations side by side, so that a visit reads one place in memory."""
         fields = [("user", np.uint32), ("item", np.uint32), ("value", self.real)]
         if ratings.weights is not None:
@@ -220,8 +230,7 @@ class NumbaEngine(Engine):
 
         @quietly
         def fill(piece: slice) -> None:
-            part = ratings[piece if arrangement is None else arrangement[piece]]
-            out = records[piece]
+            part, out = ratings[piece], records[piece]
             out["user"], out["item"] = part.users, part.items + self.layout.m
             out["value"] = part.values - self.setup.objective.mean
             if part.weights is not None:
