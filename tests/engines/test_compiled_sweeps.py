@@ -103,6 +103,18 @@ def test_compiled_steps_carry_their_state_from_call_to_call(optimizer, lr):
     np.testing.assert_allclose(*results, rtol=1e-9, atol=1e-11)
 
 
+@pytest.mark.parametrize("weighted", [False, True])
+def test_ratings_regrouped_by_user_give_the_same_gradient_at_every_call(weighted, monkeypatch):
+    monkeypatch.setattr("mf_reference.engines.compiled.grouping.WORTH_GROUPING", 1)
+    ratings, factors = problem(23, True, weighted)
+    ratings = ratings[np.random.default_rng(0).permutation(len(ratings))]
+    first, second = (mf.gradients(ratings, factors, mean=2.5, engine="numba") for _ in range(2))
+    _, regrouped = ratings._plans["user by user"]
+    assert np.array_equal(regrouped.users, np.sort(ratings.users))
+    np.testing.assert_equal(first, second)
+    mf.assert_close(first, mf.gradients, ratings, factors, mean=2.5)
+
+
 def test_enough_conjugate_gradient_steps_make_an_exact_sweep():
     ratings, factors = problem(23, True, True)
     engine = loaded("cg_sweep", ratings, factors)

@@ -9,14 +9,15 @@ from ...data.ratings import adopt
 from ..vectorised.sparse import Listed, SparseErrors, listed
 from . import passes
 from .build import for_rows_like
+from .grouping import user_by_user
 from .layout import in_lines, zero_lines
 
 
 class CompiledErrors(SparseErrors):
-    """One pass over the ratings as they are stored. It needs no plan."""
+    """One pass over the ratings."""
 
     def pull(self, P: Array, Q: Array, sides: slice, U: Array, V: Array) -> Array:
-        return pull_of([listed(self.arrays, self.ratings)], self.mean, P, Q, U, V)
+        return pull_of([listed(self.arrays, user_by_user(self.ratings))], self.mean, P, Q, U, V)
 
     def products(self, P: Array, Q: Array) -> Array:
         P, Q = in_lines(P), in_lines(Q)

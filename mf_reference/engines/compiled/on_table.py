@@ -4,25 +4,22 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from ...aliases import Array
-from ...data.ratings import Ratings, remembered
+from ...data.ratings import Ratings
 from ...interface import Setup
 from ...objective import SIDES, Objective, PerPart
 from ...surroundings import quietly
-from ..counting import counts_by_side
 from ..vectorised import NumpyEngine
 from ..vectorised.als import Regressions, Sweeps
 from ..vectorised.full_batch import WholeLoss
 from ..vectorised.table import FactorTable
-from . import regressions, sorting
-from .build import for_rows_like, specialised
+from . import regressions
+from .build import for_rows_like
 from .dense import CompiledDenseErrors
 from .errors import CompiledErrors
+from .grouping import grouped, user_by_user
 from .layout import in_lines, zero_lines
 from .table import CompiledTable
 from .team import Team, threads_for
-
-_Grouped = tuple[Array, Array, Array, Array]
 
 
 class NumbaTableEngine(NumpyEngine):
@@ -65,9 +62,10 @@ class NumbaTableEngine(NumpyEngine):
             idle.gradients()
             if isinstance(idle.table, CompiledTable):
                 idle.batch_step(lr)
+            user_by_user(self.ratings)
             return
         for side in SIDES:
-            _grouped(self.ratings, side, self.arrays.dtype)
+            grouped(self.ratings, side, self.arrays.dtype)
 
 
 class CompiledSweeps(Sweeps):
@@ -97,9 +95,9 @@ class CompiledSweeps(Sweeps):
         if offsets is None:
             offsets = np.full(len(given.partners), self.mean, dtype)
         X = in_lines(unknowns)
-        grouped = _grouped(self.ratings, side, dtype)
+        by_row = grouped(self.ratings, side, dtype)
         rows = regressions.SideOfSweep(
-            k, *grouped, in_lines(given.partners), offsets, np.ascontiguousarray(ridges), X
+            k, *by_row, in_lines(given.partners), offsets, np.ascontiguousarray(ridges), X
         )
         eps, weighted = float(np.finfo(dtype).eps), self.ratings.weights is not None
         kernel = getattr(for_rows_like(X, regressions, EPS=eps, WEIGHTED=weighted), name)
@@ -112,25 +110,3 @@ class CompiledSweeps(Sweeps):
         results = self.team.run(*(partial(work, thread) for thread in range(threads)))
         unknowns[...] = X[:, :k]
         return results
-
-
-def _grouped(ratings: Ratings, side: str, dtype: np.dtype[np.floating]) -> _Grouped:
-    """Where each row of that side starts, and the partners, ratings and weights, row by row."""
-
-    def group() -> _Grouped:
-        user_counts, item_counts = counts_by_side(ratings)
-        if side == "users":
-            own, other, counts = ratings.users, ratings.items, user_counts
-        else:
-            own, other, counts = ratings.items, ratings.users, item_counts
-        starts = np.concatenate(([0], np.cumsum(counts)))
-        by_row = partial(specialised(sorting).by_row, own, starts)
-        partners, values = np.empty(len(own), np.uint32), np.empty(len(own), dtype)
-        by_row(other, partners)
-        by_row(ratings.values, values)
-        weights = np.empty(0 if ratings.weights is None else len(own), dtype)
-        if ratings.weights is not None:
-            by_row(ratings.weights, weights)
-        return starts, partners, values, weights
-
-    return remembered(ratings, f"ratings by {side}", dtype, group)

@@ -3,6 +3,11 @@
 import numpy as np
 
 from ...aliases import Array
+from .simd import pointer, prefetch
+
+Columns = tuple[Array, Array, Array]  # The partners, the ratings and the weights.
+
+AHEAD = 16  # How many observations early the place of one is asked for.
 
 WINDOW = 2**15
 """Waves are formed among so many neighbours at a time, which bounds the memory that it takes."""
@@ -11,12 +16,26 @@ BREADTH = 8
 """About so many observations a wave keep a core busy. More would only crowd its cache."""
 
 
-def by_row(rows: Array, starts: Array, column: Array, out: Array) -> None:
-    """Copy a column of the observations so that each row's entries follow on from its start."""
+def by_row(rows: Array, columns: Columns, starts: Array, out: Columns) -> None:
+    """Copy the observations so that each row's follow on from its start.
+
+    `starts` comes as zeros, one more than there are rows. Absent weights are an empty column.
+    """
+    (partners, values, weights), (new_partners, new_values, new_weights) = columns, out
+    for row in rows:
+        starts[np.uint64(row + 1)] += 1
+    for row in range(len(starts) - 1):
+        starts[row + 1] += starts[row]
     places = starts.copy()
     for t in range(len(rows)):
-        out[places[rows[t]]] = column[t]
+        coming = places[np.uint64(rows[min(t + AHEAD, len(rows) - 1)])]
+        prefetch(pointer(new_partners, coming))
+        prefetch(pointer(new_values, coming))
+        place = np.uint64(places[rows[t]])
         places[rows[t]] += 1
+        new_partners[place], new_values[place] = partners[t], values[t]
+        if len(weights):
+            new_weights[place] = weights[t]
 
 
 def observed(M: Array, R: Array, top: int, users: Array, items: Array, values: Array) -> int:
