@@ -14,6 +14,7 @@ import numpy as np
 
 from ..aliases import Device
 from ..data.ratings import Ratings, remembered
+from ..engines.counting import counts
 from ..engines.penalty import penalty_of
 from ..engines.registry import choose_engine
 from ..interface import Engine
@@ -296,7 +297,7 @@ class Rule(ABC):
         objective = self.objective()
         loss = objective.gain(len(job.ratings)) / 2 * squares
         if self.l2:
-            loss += penalty_of(job.ratings, factors, objective)
+            loss += penalty_of(factors, objective, partial(counts, job.ratings))
         return loss
 
     def loss_key(self) -> Hashable:

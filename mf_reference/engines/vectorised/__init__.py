@@ -96,7 +96,7 @@ class NumpyEngine(Engine):
 
     @quietly
     def loss(self) -> float:
-        return float(self.whole.value())
+        return self.whole.value()
 
     @quietly
     def gradients(self) -> Factors:

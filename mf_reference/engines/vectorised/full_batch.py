@@ -7,6 +7,7 @@ import numpy as np
 from ...data.dense import Dense
 from ...data.ratings import Ratings
 from ...objective import Objective
+from ..penalty import penalty_of
 from . import scattered
 from .arrays import Tensor
 from .dense import DenseErrors
@@ -19,7 +20,7 @@ class WholeLoss:
     """L = (gain/2)·Σ w·e² + Σ (decay/2)·X², as a function of the table X."""
 
     def __init__(self, table: FactorTable, data: Dense | Ratings, objective: Objective) -> None:
-        self.table, self.update = table, objective.update
+        self.table, self.objective = table, objective
         self.errors: DenseErrors | SparseErrors
         if isinstance(data, Dense):
             self.errors = DenseErrors(table.arrays, data, float(objective.mean))
@@ -33,16 +34,15 @@ class WholeLoss:
         if objective.penalty == "observation":
             self.decay = self.decay * table.arrays.floats(self.errors.counts()[:, None])
 
-    def value(self) -> Tensor:
-        return self.gain / 2 * self.squares() + self.penalty()
+    def value(self) -> float:
+        loss = self.gain / 2 * float(self.squares())
+        if self.objective.l2:
+            factors = self.table.unpacked(self.table.X)
+            loss += penalty_of(factors, self.objective, self.errors.counts)
+        return loss
 
     def squares(self) -> Tensor:
         return self.errors.squares(*self.table.halves(self.table.X))
-
-    def penalty(self) -> Tensor:
-        squares = self.decay * self.table.X * self.table.X
-        self.table.pin(self.table.halves(squares), BOTH, 0)
-        return squares.sum() / 2
 
     def gradient(self, sides: slice = BOTH, errors_at: Tensor | None = None) -> Tensor:
         """decay·X − gain·[EQ; EᵀP], with E taken at the table or at an earlier copy of it."""
@@ -71,8 +71,8 @@ class WholeLoss:
         """Move every row or, if lazy, those that have observations."""
         if lazy and self._idle_rows is not None:
             return self._step_around(self._idle_rows, lr)
-        start = self.table.X + 0 if self.update == "sequential" else None
-        for sides, fresh in phases(self.update):
+        start = self.table.X + 0 if self.objective.update == "sequential" else None
+        for sides, fresh in phases(self.objective.update):
             self.table.step(sides, self.gradient(sides, None if fresh else start), lr)
 
     def _step_around(self, idle: Tensor, lr: Coefficient) -> None:
