@@ -7,6 +7,8 @@ from typing import Any
 from unittest.mock import patch
 
 import mf_reference as mf
+from mf_reference.engines.vectorised.table import FactorTable
+from mf_reference.optimizers import adam, power
 
 from .bench import Bench, ours
 from .contenders import fit
@@ -21,13 +23,18 @@ def tricks(bench: Bench) -> None:
     shuffled = Dataset("100K shuffled", bench.args.real, bench.args.small)
     in_order = shuffled._replace(name="100K sorted")
     short_rows = shuffled._replace(name="MovieTweetings")
+    large = shuffled._replace(name="1M shuffled")
     races: dict[str, tuple[str, Dataset, Callable[[mf.Ratings], Figures]]] = {
         "SGD on a sorted file, in waves": ("numba", in_order, _compiled_waves),
         "single visits without a batch's sums": ("numba", shuffled, _single_visits),
         "compiled gradients": ("numba", shuffled, partial(_compiled, mf.gradients)),
         "compiled exact ALS": ("numba", shuffled, partial(_compiled, mf.als_sweep)),
         "no copy of the factors between scores": ("numba", short_rows, _no_copies),
-        "the items' sums by SciPy": ("numpy", shuffled._replace(name="1M shuffled"), _scattered),
+        "βᵗ as a power of 2": ("numba", short_rows, _quick_power),
+        "a compiled step of full-batch Adam": ("numba", short_rows, _compiled_step),
+        "shuffled ratings regrouped by user": ("numba", large, _regrouped),
+        "a block's rows in bands": ("numba", shuffled._replace(name="10M shuffled"), _bands),
+        "the items' sums by SciPy": ("numpy", large, _scattered),
         "a wave of one as a 2×2 product": ("numpy", shuffled, _pair_step),
         "plain batches added straight to the table": ("numpy", shuffled, _plain_batches),
     }
@@ -75,6 +82,46 @@ def _no_copies(ratings: mf.Ratings) -> Figures:
     train = partial(fit(ratings, 16, mf.SGD(LR, 0.02, order="given"), engine="numba"), 20)
     always = patch("mf_reference.training.loop._UNSAVED_SECONDS", 0)
     return {"seconds": best(train), "without": best(partial(_under, always, train))}
+
+
+def _quick_power(ratings: mf.Ratings) -> Figures:
+    from mf_reference.engines.compiled import scalars
+
+    def own_adam(x: Any, g: Any, lr: float, t: Any, mean: Any, square: Any) -> Any:
+        return adam(x, g, lr, t, mean, square)  # As a new function, this is compiled afresh.
+
+    on_numpy = _epoch(ratings, optimizer="adam", batch_size=1024, lazy=True)
+    quick = partial(on_numpy, engine="numba")
+    slow = partial(quick, optimizer=own_adam)
+    others = [pair for pair in scalars._STAND_INS if pair[0] is not power]
+    _under(patch.object(scalars, "_STAND_INS", others), slow)
+    return _both(on_numpy, quick, slow)
+
+
+def _compiled_step(ratings: mf.Ratings) -> Figures:
+    rule = mf.FullBatch(LR, 5.0, optimizer="adam")
+    train = partial(fit(ratings, 16, rule, engine="numba"), 20)
+    never = patch("mf_reference.engines.compiled.on_table.CompiledTable.move", FactorTable.move)
+    return {"seconds": best(train), "without": best(partial(_under, never, train))}
+
+
+def _regrouped(ratings: mf.Ratings) -> Figures:
+    on_numpy = partial(mf.gradients, ratings, start(ratings.shape, 16), l2=5.0)
+    call = partial(on_numpy, engine="numba")
+    never = patch("mf_reference.engines.compiled.errors.user_by_user", lambda given: given)
+    return _both(on_numpy, call, partial(_under, never, call))
+
+
+def _bands(ratings: mf.Ratings) -> Figures:
+    def epoch_seconds() -> float:
+        rule = mf.SGD(LR, 0.02, order="blocks")
+        options: dict[str, Any] = {"dtype": "float32", "engine": "numba", "threads": 1}
+        run = mf.fit(ratings, rule, rank=100, epochs=2, eval_every=0, progress=False, **options)
+        return run.history[-1].seconds / 2
+
+    with patch("mf_reference.engines.orders._MOST_BAND_BITS", 0):
+        without = epoch_seconds()
+    return {"seconds": epoch_seconds(), "without": without}
 
 
 def _scattered(ratings: mf.Ratings) -> Figures:

@@ -14,6 +14,7 @@ from .counting import counts_by_side
 ORDERS = ("shuffle", "given", "blocks")
 
 _CHUNK = 2**15
+_MOST_BAND_BITS = 10  # More would leave a key too few random bits.
 
 
 def orders_for(name: str, ratings: Ratings, rng: np.random.Generator) -> Orders | None:
@@ -56,7 +57,7 @@ class Blocks:
         bits_for_work = len(ratings).bit_length() // 2 - 5
         bits = min(max(min(bits_for_cache, bits_for_work), 3), 4)
         self.groups = groups = 2**bits
-        band_bits = min(max(max(ratings.shape).bit_length() - bits - 7, 0), 10)
+        band_bits = min(max(max(ratings.shape).bit_length() - bits - 7, 0), _MOST_BAND_BITS)
 
         # An observation's label is [user group | item group | band], and each row has its part.
         user_counts, item_counts = counts_by_side(ratings)

@@ -13,12 +13,12 @@ def penalty_of(factors: Factors, objective: Objective, count: Callable[[], Array
 
     `count` gives each user's and then each item's number of observations, if ρ needs them.
     """
-    m = len(factors[0])
-    rho = count() if objective.penalty == "observation" else np.ones(m + len(factors[1]))
-    by_part = rho[:m], rho[m:], rho[:m], rho[m:]
+    counts = np.split(count(), [len(factors[0])]) if objective.penalty == "observation" else None
     total = 0.0
-    for part, l2, visits in zip(factors, for_each_part(objective.l2), by_part, strict=False):
+    for n, (part, l2) in enumerate(zip(factors, for_each_part(objective.l2), strict=False)):
         rows = part if part.ndim == 2 else part[:, None]
         squares = np.einsum("ij,ij->i", rows, rows, dtype=np.float64)
-        total += float(l2) / 2 * float((visits * squares).sum())
+        if counts:
+            squares *= counts[n % 2]  # The parts belong to the users and to the items in turn.
+        total += float(l2) / 2 * float(squares.sum())
     return total

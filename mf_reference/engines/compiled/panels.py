@@ -14,7 +14,7 @@ from .kernels import Row
 from .lines import PER_LINE, REAL, WIDTH, row_of
 from .simd import add_tile, pointer, prefetch_shared
 
-SIDE = 64  # Of a panel. It is a multiple of PER_LINE.
+SIDE = 48  # Of a panel. It is a multiple of PER_LINE.
 WEIGHTED = False
 
 
