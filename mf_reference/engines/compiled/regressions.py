@@ -54,7 +54,7 @@ def exactly(side: SideOfSweep, first: int, every: int, room: Array) -> bool:
         clear(A, size, size)
         clear_row(b)
         if is_dual:
-            _dual_equations(side, row, A, b, Y)
+            _dual_equations(side, row, A, b)
         else:
             _normal_equations(side, row, A, b, Y)
 
@@ -130,17 +130,16 @@ def _normal_equations(side: SideOfSweep, row: int, A: Array, b: Row, Y: Array) -
         add_gram(A, Y, count, side.k)
 
 
-def _dual_equations(side: SideOfSweep, row: int, A: Array, b: Row, transposed: Array) -> None:
-    """Add YYᵀ to A, and put r in b."""
-    start, stop = side.starts[row], side.starts[row + 1]
-    clear(transposed, side.k, stop - start)
-    for t in range(start, stop):
+def _dual_equations(side: SideOfSweep, row: int, A: Array, b: Row) -> None:
+    """Put YYᵀ in A, and r in b."""
+    start = side.starts[row]
+    for t in range(start, side.starts[row + 1]):
         _fetch_partner(side, t)
         root, y = _root(side, t), row_of(side.factors, side.partners[t])
-        for f in range(side.k):
-            row_of(transposed, f)[t - start] = root * y[f]
+        for s in range(start, t + 1):
+            product = dot(y, row_of(side.factors, side.partners[s]), WIDTH)
+            row_of(A, s - start)[t - start] = root * _root(side, s) * product
         b[t - start] = root * _target(side, t)
-    add_gram(A, transposed, side.k, stop - start)
 
 
 def _from_dual(side: SideOfSweep, row: int, z: Row, x: Row) -> None:
