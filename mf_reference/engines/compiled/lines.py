@@ -62,17 +62,18 @@ def factorise(A: Array, size: int) -> None:
 
 def solve(U: Array, size: int, b: Row, x: Row) -> None:
     """The x for which UᵀUx = b. It uses up b."""
+    clear_row(x)
     for i in range(size):
         x[i] = b[i] / U[i, i]
         for left in range(i - i % PER_LINE, size, PER_LINE):
             add_scaled(pointer(b, left), -x[i], _at(U, i, left), PER_LINE)
-    for i in range(WIDTH):
-        b[i], x[i] = x[i], 0
     for i in range(size - 1, -1, -1):
-        rest = b[i]
-        for left in range(i - i % PER_LINE, size, PER_LINE):  # x is still 0 up to i.
-            rest -= dot(_at(U, i, left), pointer(x, left), PER_LINE)
-        x[i] = rest / U[i, i]
+        rest, row, next_line = x[i], _at(U, i, 0), i - i % PER_LINE + PER_LINE
+        for left in range(next_line, size, PER_LINE):
+            rest -= dot(pointer(row, left), pointer(x, left), PER_LINE)
+        for f in range(min(next_line, size) - 1, i, -1):
+            rest -= row[f] * x[f]
+        x[i] = rest / row[i]
 
 
 def _add_band(A: Array, sign: int, Y: Array, count: int, top: int, size: int) -> None:
