@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextvars import ContextVar
+from typing import Any
 
 import numpy as np
 
@@ -15,6 +17,13 @@ ORDERS = ("shuffle", "given", "blocks")
 
 _CHUNK = 2**15
 _MOST_BAND_BITS = 10  # More would leave a key too few random bits.
+_MOST_KNOWN_BYTES = 2**26
+
+known_shuffles: ContextVar[dict[tuple[int, str], Any] | None] = ContextVar("known", default=None)
+"""Given a dict, this thread's runs keep their shuffles there, for later runs with the same seed.
+
+For each size and state of the generator, it holds the order and the state after drawing it.
+"""
 
 
 def orders_for(name: str, ratings: Ratings, rng: np.random.Generator) -> Orders | None:
@@ -36,7 +45,18 @@ class Shuffles:
         self.size, self.rng = size, rng
 
     def draw(self) -> Array:
-        return shuffled(self.size, self.rng)
+        known = known_shuffles.get()
+        if known is None:
+            return shuffled(self.size, self.rng)
+        source = self.rng.bit_generator
+        key = self.size, repr(source.state)
+        if key in known:
+            order, source.state = known[key]
+            return order
+        order = shuffled(self.size, self.rng)
+        if (len(known) + 1) * order.nbytes <= _MOST_KNOWN_BYTES:
+            known[key] = order, source.state
+        return order
 
 
 class Blocks:

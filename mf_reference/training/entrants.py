@@ -7,6 +7,7 @@ from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import ExitStack
 from math import inf
 
+from ..engines.orders import known_shuffles
 from ..machine import cores
 from ..rules import BUILT_IN, Rule
 from ..terminal import Show
@@ -93,12 +94,15 @@ class Entrant:
 
 
 def tune(entrants: list[Entrant], executor: Executor | None, show: Show) -> None:
-    """Tune every entrant. Without an executor, short compiled trials get a core each."""
+    """Tune every entrant. Without an executor, short compiled trials get a core each.
+
+    Those have one seed and are not timed, so they share their shuffles.
+    """
     threads = entrants[0].study.keywords["threads"] or cores()
-    if executor is None and threads > 1:
+    if executor is None:
         short = [entrant for entrant in entrants if entrant.has_short_compiled_trials]
         entrants = [entrant for entrant in entrants if entrant not in short]
-        with ThreadPoolExecutor(threads) as pool:
+        with ThreadPoolExecutor(threads, initializer=known_shuffles.set, initargs=({},)) as pool:
             _tune_in_rounds(short, pool, show, threads=1)
     _tune_in_rounds(entrants, executor, show)
 

@@ -1,6 +1,7 @@
 """Shuffles and blocks: what they visit, and that engines and threads do not change the result."""
 
 from collections import Counter
+from contextvars import copy_context
 from itertools import islice
 
 import numpy as np
@@ -9,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import mf_reference as mf
-from mf_reference.engines.orders import Blocks, shuffled
+from mf_reference.engines.orders import Blocks, Shuffles, known_shuffles, shuffled
 from mf_reference.strategies import problems
 
 TRAIN, TEST = mf.make_ratings(300, 200, 15_000, rank=3, noise=0.4).split(0.2)
@@ -32,6 +33,20 @@ def test_a_long_shuffle_favours_no_place():
     for a, b in ((np.arange(len(order)), order), (order[1:], order[:-1])):
         counts = np.bincount(a // 10_000 * 10 + b // 10_000)
         assert ((counts - 1000) ** 2 / 1000).sum() < 126.1  # χ²(81) at 0.999
+
+
+@pytest.mark.parametrize("room", [0, 2, 5])
+def test_known_shuffles_are_those_that_the_seed_gives(room, monkeypatch):
+    def orders(seed):
+        shuffles = Shuffles(50, np.random.default_rng(seed))
+        return [shuffles.draw() for _ in range(5)]
+
+    monkeypatch.setattr("mf_reference.engines.orders._MOST_KNOWN_BYTES", room * 50 * 8)
+    sharing = copy_context()
+    sharing.run(known_shuffles.set, {})
+    first, again, other = (sharing.run(orders, seed) for seed in (0, 0, 1))
+    np.testing.assert_equal([first, again, other], [orders(0), orders(0), orders(1)])
+    assert sum(a is b for a, b in zip(first, again, strict=True)) == room
 
 
 def assert_conflict_free(ratings, seed):
