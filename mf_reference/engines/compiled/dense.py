@@ -7,11 +7,12 @@ import numpy as np
 from ...aliases import Array
 from ..vectorised.dense import DenseErrors
 from ..vectorised.sparse import Listed
+from ..vectorised.table import ITEMS, USERS
 from . import panels, sorting
 from .build import for_rows_like, specialised
 from .errors import pull_of
 from .layout import aligned, zero_lines
-from .panels import SIDE, Cells
+from .panels import SIDE, DenseRows
 
 MOST_OBSERVED = 1 / 3
 """Above this share of the cells, matrix products over all of them beat a loop over those."""
@@ -29,8 +30,10 @@ class CompiledDenseErrors(DenseErrors):
         G = zero_lines(len(X), k, X.dtype)
         E, strips = aligned(SIDE * SIDE, X.dtype), _in_strips(X[m:], n)
         kernel = for_rows_like(X, panels, WEIGHTED=self.W is not None).pull
+        wanted = sides != ITEMS, sides != USERS
         for top, cells in self._blocks_of_cells(SIDE):
-            kernel(cells, k, (X[top:], strips), (toward[top:], toward[m:]), (G[top:], G[m:]), E)
+            factors, sums = (X[top:], strips), (G[top:], G[m:])
+            kernel(cells, k, factors, (toward[top:], toward[m:]), sums, wanted, E)
         return G[: m + n, : U.shape[1]]
 
     def _observed(self) -> Iterator[Listed]:
@@ -42,7 +45,7 @@ class CompiledDenseErrors(DenseErrors):
             weights = None if self.W is None else W[M.view(bool)]
             yield Listed(users[:count], items[:count], values[:count], weights)
 
-    def _blocks_of_cells(self, unit: int) -> Iterator[tuple[int, Cells]]:
+    def _blocks_of_cells(self, unit: int) -> Iterator[tuple[int, DenseRows]]:
         """Each block's first row, which is a multiple of `unit`, and its cells in float64."""
         m, n = self.M.shape
         height = unit * (2 * self.arrays.block // (unit * n + 1) + 1)
@@ -50,7 +53,7 @@ class CompiledDenseErrors(DenseErrors):
             rows = slice(top, top + height)
             R, M = np.ascontiguousarray(self.R[rows], float), np.ascontiguousarray(self.M[rows])
             W = R[:0] if self.W is None else np.ascontiguousarray(self.W[rows], float)
-            yield top, Cells(R, M.view(np.uint8), W, self.mean)
+            yield top, DenseRows(R, M.view(np.uint8), W, self.mean)
 
 
 def _stacked(P: Array, Q: Array, width: int) -> Array:

@@ -42,7 +42,8 @@ SHARED_CLOCK = False  # Whether t counts all batches, and not just those that mo
 EVERY_ROW = False  # Whether a batch also moves the rows that it does not visit.
 OWN_SHARE = False  # Whether a visit counts row[SHARE] of the penalty, and not all of it.
 DECAY_ONCE = False  # Whether each step adds the penalty, once.
-BATCHED = WEIGHTED = SIMULTANEOUS = ALTERNATING = False
+BATCHED = False  # Whether the rows have sums, for `visit_batches`.
+WEIGHTED = SIMULTANEOUS = ALTERNATING = False
 
 
 class SideSettings(NamedTuple):

@@ -18,7 +18,7 @@ SIDE = 48  # Of a panel. It is a multiple of PER_LINE.
 WEIGHTED = False
 
 
-class Cells(NamedTuple):
+class DenseRows(NamedTuple):
     """Some rows of R, of its mask as bytes, and of its weights, which are empty unless WEIGHTED."""
 
     R: Array
@@ -28,18 +28,21 @@ class Cells(NamedTuple):
 
 
 def pull(
-    cells: Cells,
+    cells: DenseRows,
     k: int,
     factors: tuple[Array, Array],
     toward: tuple[Array, Array],
     sums: tuple[Array, Array],
+    wanted: tuple[bool, bool],
     E: Array,
 ) -> None:
-    """Add EV to the users' sums and EᵀU to the items'. `E` is room for one panel's errors.
+    """Add EV to the users' sums and EᵀU to the items', where those are `wanted`.
 
-    `factors` is P, of which k columns count, and the transposes of each SIDE rows of Q.
+    `factors` is P, of which k columns count, and the transposes of each SIDE rows of Q. `E` is room
+    for one panel's errors.
     """
     (P, strips), (U, V), (on_users, on_items) = factors, toward, sums
+    for_users, for_items = wanted
     m, n = cells.R.shape
     for top in range(0, m, SIDE):
         tall = min(SIDE, m - top)
@@ -57,11 +60,13 @@ def pull(
                 _clear(pointer(E, i * SIDE), wide, SIDE)
             _clear(pointer(E, 0), tall * SIDE, SIDE * SIDE)
 
-            _add_product(row_of(on_users, top), E, (SIDE, 1), tall, wide, row_of(V, left))
-            _add_product(row_of(on_items, left), E, (1, SIDE), wide, tall, row_of(U, top))
+            if for_users:
+                _add_product(row_of(on_users, top), E, (SIDE, 1), tall, wide, row_of(V, left))
+            if for_items:
+                _add_product(row_of(on_items, left), E, (1, SIDE), wide, tall, row_of(U, top))
 
 
-def _into_errors(row: Row, cells: Cells, first: int, count: int) -> None:
+def _into_errors(row: Row, cells: DenseRows, first: int, count: int) -> None:
     """Turn the products for so many cells into their weighted errors, with 0 at missing cells."""
     R, M, weights = pointer(cells.R, first), pointer(cells.M, first), pointer(cells.weights, first)
     for j in range(count):
@@ -85,7 +90,7 @@ def _clear(numbers: Row, start: int, stop: int) -> None:
         numbers[f] = 0
 
 
-def _fetch(cells: Cells, top: int, left: int) -> None:
+def _fetch(cells: DenseRows, top: int, left: int) -> None:
     """Ask memory for a tile's cells, which are needed once the whole panel has its products."""
     for i in range(top, top + PER_LINE):
         cell = i * cells.R.shape[1] + left
