@@ -24,6 +24,7 @@ from .trials import Trial, answer_for, is_sharp, is_the_oracles, is_well_posed, 
 _LINES = 1_500_000  # of Python, for all the large inputs of a check
 _MODEL_STEPS = 400  # in one run of the open model, where the oracle does not have the method
 _OWN_DATA_STEPS = 2000
+_LOWEST_RUNGS = 6
 
 
 class OwnData(NamedTuple):
@@ -56,18 +57,23 @@ class Examiner:
         passes: Callable[[Trial], bool] = lambda trial: trial.ok,
         in_full: bool = True,
         every_length: bool = False,
+        is_enough: Callable[[list[Trial]], bool] = lambda trials: False,
     ) -> Examination:
         """Each stage of inputs runs only if all before it pass.
 
         Code that is known to be faulty is not examined `in_full`: it gets other numbers than the
         first time, and no large inputs. Where trials are slow, a quarter of the thin inputs will
-        do, unless `every_length` is asked for.
+        do, unless `every_length` is asked for. It ends after the first rungs if those are enough.
         """
         rng, skipped = np.random.default_rng([self.seed, in_full]), list[Sizes]()
         has_time = in_full and is_the_oracles(task) and not task.draws_start
         every = 1 if has_time or every_length else 4
+        ladder = recipes.ladder(task)
+        lowest = self.trials(task, ladder[:_LOWEST_RUNGS], rng)
+        if is_enough(lowest):
+            return Examination(lowest, skipped)
         stages = [
-            lambda: self.trials(task, recipes.ladder(task), rng),
+            lambda: lowest + self.trials(task, ladder[_LOWEST_RUNGS:], rng),
             lambda: self.trials(
                 task, self._modelled(task, recipes.lengths(task, every), skipped), rng
             ),

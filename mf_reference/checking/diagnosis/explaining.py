@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -75,7 +76,7 @@ def explain(
     first = None
     while True:
         current = task.declaring(keywords_of(assumed))
-        examination = examiner.examine(current)
+        examination = examiner.examine(current, is_enough=partial(_needs_other_trials, current))
         first = first or examination
         try:
             found = _Attempt(examiner, current, may_switch).run(examination, start)
@@ -98,6 +99,13 @@ def explain(
             assumed[calling.NAN_IN_GAPS] = ()
 
 
+def _needs_other_trials(task: Task, trials: list[Trial]) -> bool:
+    """Whether a trainer already shows a narrower dtype or an adaptive step. Its calls are slow."""
+    if not task.draws_start or any(trial.ok or trial.outcome.failure for trial in trials):
+        return False
+    return bool(rounding.by_its_results(task, trials) or adaptive.constant_step(task, trials))
+
+
 class _Attempt:
     """One search, under one way of calling the code."""
 
@@ -117,6 +125,7 @@ class _Attempt:
             trials = self.examiner.examine(task).trials
         if step := adaptive.constant_step(task, trials):
             trials = adaptive.trials_for_it(self.examiner, task)
+            self._require_limits(trials)
             guess = guess or self._adam(step)
         if self.subject.learns_mean and task.oracle.steps and task.method.mean == 0:
             learnt = Move("mean", self._known("mean", "learnt"))
@@ -178,16 +187,20 @@ class _Attempt:
         raised = any(trial.outcome.result is None for trial in trials)
         if raised and (way := calling.way_to_call(self.examiner, task)):
             raise Restart(way)
-        if not self.subject.given_up and (limits := calling.limits_of(task, trials)):
-            may_take_zeros = "R" in task.takes and "missing" not in task.keywords
-            if may_take_zeros and any(one.slot == "only complete" for one in limits):
-                raise Restart(calling.ZEROS_MARK_GAPS)
-            raise Restart(*limits)
+        self._require_limits(trials)
         may_drop = task.draws_start and task.oracle.batches and not task.method.drop_last
         if may_drop and (size := batches.smallest_batch(self.examiner, task, trials)):
             raise Restart(batch_of(size), DROPS_LAST)
         if narrower := rounding.by_its_results(task, trials):
             raise Restart(replace(imprecise(task, narrower), is_implied=True))
+
+    def _require_limits(self, trials: Sequence[Trial]) -> None:
+        task = self.task
+        if not self.subject.given_up and (limits := calling.limits_of(task, trials)):
+            may_take_zeros = "R" in task.takes and "missing" not in task.keywords
+            if may_take_zeros and any(one.slot == "only complete" for one in limits):
+                raise Restart(calling.ZEROS_MARK_GAPS)
+            raise Restart(*limits)
 
     def _require_precision(self, guess: Guess) -> None:
         left, self.replay.budget = self.replay.budget, np.inf

@@ -1,6 +1,7 @@
 """Making a guess that fits as plain as the evidence allows, and no more definite."""
 
-from itertools import permutations
+from collections.abc import Iterable, Iterator
+from itertools import islice, permutations
 
 import numpy as np
 
@@ -33,7 +34,7 @@ def plainest(search: Search, guess: Guess) -> Guess:
 def _with_plainer(search: Search, guess: Guess, mistake: Mistake) -> Guess:
     """The guess with the plainest mistake that does the work of this one."""
     plainer = (one for one in search.catalogue if _rank(one) < _rank(mistake) and not one.start)
-    telling = _telling(search, guess, mistake)
+    telling = list(islice(_telling(search, guess, mistake), 1))
     for rival in sorted(plainer, key=_rank):
         fits_in = rival.slot == mistake.slot or all(one.slot != rival.slot for one in guess)
         if fits_in and rival.code != "limited-inputs":
@@ -50,7 +51,7 @@ def _with_one_for_two(search: Search, guess: Guess, first: Mistake, second: Mist
         return guess
     for sibling in (one for one in siblings if not one.start):
         option = moved(without(guess, second), [Move(sibling.slot, sibling)])
-        if _says_as_much(search, option, guess, _telling(search, guess, second)):
+        if _says_as_much(search, option, guess, islice(_telling(search, guess, second), 1)):
             return option
     return guess
 
@@ -86,12 +87,13 @@ def _is_doubtful(search: Search, guess: Guess, mistake: Mistake) -> bool:
     ratios = (max(replay.ratios(rest, t) or [0]) for t in range(len(replay.trials)))
     if not any(ratio >= _DECISIVE for ratio in ratios):
         return mistake.code != "limited-inputs"
-    return is_narrow and _has_rival(search, guess, mistake, _telling(search, guess, mistake))
+    return is_narrow and _has_rival(search, guess, mistake)
 
 
-def _has_rival(search: Search, guess: Guess, mistake: Mistake, telling: list[int]) -> bool:
+def _has_rival(search: Search, guess: Guess, mistake: Mistake) -> bool:
     """Whether a mistake with another code, and other numbers, is within rounding too."""
     replay, rest = search.replay, without(guess, mistake)
+    telling = list(_telling(search, guess, mistake))
     for rival in search.catalogue:
         if rival.code not in (mistake.code, "limited-inputs") and not rival.start:
             option = moved(rest, [Move(rival.slot, rival)])
@@ -110,20 +112,20 @@ def _rank(mistake: Mistake) -> tuple[bool, float]:
     return mistake.keywords is None, 2.5 if is_shuffle else mistake.rarity + len(mistake.start)
 
 
-def _telling(search: Search, guess: Guess, mistake: Mistake) -> list[int]:
+def _telling(search: Search, guess: Guess, mistake: Mistake) -> Iterator[int]:
     """The trials that contradict the guess once this mistake is taken out."""
     rest, replay = without(guess, mistake), search.replay
-    return [
-        t for t in range(len(replay.trials)) if replay.missed(rest, t) - replay.missed(guess, t)
-    ]
+    for t in range(len(replay.trials)):
+        if replay.missed(rest, t) - replay.missed(guess, t):
+            yield t
 
 
 def _says_as_much(
-    search: Search, option: Guess, guess: Guess, first: list[int] | None = None
+    search: Search, option: Guess, guess: Guess, first: Iterable[int] = ()
 ) -> bool:
     """Whether the option reproduces all that the guess does. The trials in `first` go first."""
     replay = search.replay
-    for t in [*(first or ()), *range(len(replay.trials))]:
+    for t in [*first, *range(len(replay.trials))]:
         if replay.missed(option, t) or (
             replay.reproduces(guess, t) and not replay.reproduces(option, t)
         ):

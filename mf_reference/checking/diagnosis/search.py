@@ -316,18 +316,17 @@ def _progress(lead: Lead) -> tuple[float, ...]:
     return lead.t, -len(lead.missed), lead.is_plain, -rarity_of(lead.guess)
 
 
-def _groups(pool: list[Move], size: int, rarity: int, start: int = 0) -> Iterator[list[Move]]:
+def _groups(pool: list[Move], size: int, rarity: int) -> Iterator[list[Move]]:
     """Each set of `size` moves in different slots whose costs add up to `rarity`."""
-    if size == 0:
-        yield from [[]] if rarity == 0 else []
+    if size == 1:
+        yield from ([move] for move in pool if move.cost == rarity)
         return
-    for place in range(start, len(pool)):
-        first = pool[place]
+    for place, first in enumerate(pool):
         if first.cost * size > rarity:  # the pool goes from common to rare
             return
-        for rest in _groups(pool, size - 1, rarity - first.cost, place + 1):
-            if all(move.slot != first.slot for move in rest):
-                yield [first, *rest]
+        others = [move for move in pool[place + 1 :] if move.slot != first.slot]
+        for rest in _groups(others, size - 1, rarity - first.cost):
+            yield [first, *rest]
 
 
 def _can_matter(moves: Sequence[Move]) -> bool:
