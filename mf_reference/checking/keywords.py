@@ -10,9 +10,10 @@ from ..optimizers import BUILT_IN, Optimizer
 from ..validation import choice, count, number
 from .inputs.limits import LIMITS
 from .model.cells import ORDERS, RANDOM_ORDERS, RESCALINGS
-from .model.descent import CLIPS, LOOPS, SCHEDULES, SHRINKS, UPDATES
+from .model.descent import CLIPS, LOOPS, SHRINKS, UPDATES
 from .model.forms import FORMS
 from .model.links import MODELS, TOTALS
+from .model.schedules import SCHEDULES, TIMES
 from .model.simulation import OWN_MEANS
 from .model.solving import SOLVERS, UNKNOWNS
 from .model.terms import COUNTINGS, DIVISORS
@@ -139,8 +140,9 @@ COMPUTING = {
     "loop": Keyword(_one_of(LOOPS), "steps"),
     "passes": Keyword(count, "updates"),
     "early_stop": Keyword(_flag, "updates"),
-    "schedule": Keyword(_one_of(SCHEDULES), "steps"),
+    "schedule": Keyword(_one_of([*SCHEDULES, "any"]), "steps"),
     "lr_decay": Keyword(_amount, "steps"),
+    "decay_by": Keyword(_one_of(TIMES), "steps"),
     "order": Keyword(_order, "batches"),
     "drop_last": Keyword(_flag, "batches"),
     "optimizer": Keyword(_word_or(BUILT_IN, _optimizer), "steps"),

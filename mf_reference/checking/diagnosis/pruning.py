@@ -120,9 +120,7 @@ def _telling(search: Search, guess: Guess, mistake: Mistake) -> Iterator[int]:
             yield t
 
 
-def _says_as_much(
-    search: Search, option: Guess, guess: Guess, first: Iterable[int] = ()
-) -> bool:
+def _says_as_much(search: Search, option: Guess, guess: Guess, first: Iterable[int] = ()) -> bool:
     """Whether the option reproduces all that the guess does. The trials in `first` go first."""
     replay = search.replay
     for t in [*first, *range(len(replay.trials))]:

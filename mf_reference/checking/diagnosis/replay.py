@@ -10,7 +10,8 @@ from ..inputs.limits import is_within
 from ..mistakes.mistake import Guess, Mistake, applied, keywords_of
 from ..model.descent import batch_size_of, passes
 from ..model.method import Method
-from ..model.replaying import Chance, allowance, chances, distance, replay
+from ..model.replaying import allowance, chances, distance, replay
+from ..model.simulation import Chance
 from ..model.stepper import is_adaptive
 from ..task import Task
 from ..tolerance import ratios
@@ -18,6 +19,8 @@ from ..trials import Trial, is_vague, with_accuracy
 
 Ratios = tuple[float, ...]
 """For each part, its worst error as a share of what rounding explains."""
+
+_RUNS_TO_FIT = 5  # a rate that is left to chance. Several take that times their number squared.
 
 
 class OutOfSteps(Exception):
@@ -95,13 +98,14 @@ class Replay:
         method = oracle.modelled(applied(self.task.method, guess))
         found = []
         kind = t, method.order, method.batch_size, method.loop, method.passes, method.early_stop
-        for chance in self._chances.get(kind) or chances(oracle.model, case, method, actual):
-            self._spend(trial, method)
+        known = None if method.schedule == "any" else self._chances.get(kind)
+        for chance in known or chances(oracle.model, case, method, actual):
+            self._spend(trial, method, _RUNS_TO_FIT * (len(chance.rates) ** 2) + 1)
             if (result := replay(oracle.model, case, method, chance)) is None:
                 return None
             found.append(Output(result, method, chance))
             if actual and distance(result, actual) <= 4 * self.task.rounding.u * largest(*actual):
-                if method.batch_size == 1 and self.task.rounding.bits > 16:
+                if method.batch_size == 1 and self.task.rounding.bits > 16 and not chance.rates:
                     self._chances[kind] = [chance]
                 return found[-1]
         return min(found, key=lambda one: distance(one.result, actual or one.result), default=None)

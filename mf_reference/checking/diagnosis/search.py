@@ -14,7 +14,7 @@ import numpy as np
 
 from ..case import flat
 from ..mistakes import catalogue
-from ..mistakes.mistake import Guess, Mistake, is_plain, is_sound
+from ..mistakes.mistake import Guess, Mistake, is_plain, is_round, is_sound
 from ..mistakes.observations import RUNGS
 from .fitting import Free, Scope, affects, fitted, is_promising
 from .replay import OutOfSteps, Replay
@@ -71,6 +71,8 @@ class Lead:
     """The rarity that repairs have reached. Groups come half a step after single changes."""
     found: set[tuple[frozenset[str], frozenset[int]]] = field(default_factory=set)
     """The codes of each repair so far, and the parts that it misses. One of a kind will do."""
+    uneven: set[frozenset[str]] = field(default_factory=set)
+    """The codes of repairs with odd numbers, which one of their kind with round ones may better."""
     repaired: list[set[Mistake]] = field(default_factory=list)
     """The repairs that miss no part."""
 
@@ -203,11 +205,8 @@ class Lead:
         option: Guess | None = moved(self.guess, moves)
         assert option is not None
         codes = frozenset(mistake.code for mistake in option)
-        if (
-            (codes, frozenset()) in self.found
-            or _lacks_its_slot(option, replay)
-            or _excuses(option)
-        ):
+        is_settled = (codes, frozenset()) in self.found and codes not in self.uneven
+        if is_settled or _lacks_its_slot(option, replay) or _excuses(option):
             return None
         if any(plainer < option.keys() for plainer in self.repaired):  # its own lead gets there
             return None
@@ -219,13 +218,18 @@ class Lead:
         if is_odd and replay.missed(option, t):  # some rare fault always fits one part or another
             return None
         mark = codes, replay.missed(option, t)
+        is_rounder = not mark[1] and codes in self.uneven and is_round(option)
         if len(moves) > 1 and mark[1] and any(missed <= mark[1] for _, missed in self.found):
             return None  # fewer changes did as much
-        if mark in self.found or replay.first_miss(option, range(t)) is not None:
+        is_new = mark not in self.found or is_rounder
+        if not is_new or replay.first_miss(option, range(t)) is not None:
             return None
         self.found.add(mark)
         if not replay.missed(option, t):
             self.repaired.append(set(option))
+            self.uneven.discard(codes)
+            if is_round(self.guess) and not is_round(option):
+                self.uneven.add(codes)
         return option
 
     def _with_numbers(self, option: Guess, free: list[Free], alone: bool) -> Guess | None:

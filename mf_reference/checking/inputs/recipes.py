@@ -223,8 +223,9 @@ def _decidable(task: Task, recipe: Recipe) -> Recipe:
     size = size if isinstance(size, int) else 1
     if size >= N:
         return recipe
-    if task.method.optimizer != "plain" or task.method.penalty == "batch":
-        N = max(size, 2)  # every step moves every row, so no order is as good as another
+    method = task.method
+    if method.optimizer != "plain" or method.penalty == "batch" or method.decay_by != "epoch":
+        N = max(size, 2)  # a step depends on how many came before, so every order is different
     else:
         N = min(N, max(recipe.m, recipe.n), 300) // size * size or size
     return recipe._replace(m=max(recipe.m, N), n=max(recipe.n, N), N=N, features=("apart",))

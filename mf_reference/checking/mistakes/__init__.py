@@ -39,6 +39,7 @@ GROUPS = [
     Group(steps.updates, "steps"),
     Group(steps.batches, "batches"),
     Group(steps.rates, "steps"),
+    Group(steps.schedules, "steps"),
     Group(steps.loops, "updates"),
     Group(steps.sweeps, "solves"),
     Group(optimizers.optimizers, "steps"),

@@ -107,9 +107,12 @@ def is_sound(guess: Guess) -> bool:
 
 def is_plain(guess: Guess) -> bool:
     """Whether it has no fault, and no number that a person would hardly have chosen."""
+    return is_round(guess) and is_sound(guess)
+
+
+def is_round(guess: Guess) -> bool:
     numbers = [number for some in guess.values() for number in some]
-    is_round = all(x in (float(f"{x:.1g}"), 0.25, 0.95, 0.99, 0.999) for x in numbers)
-    return is_round and is_sound(guess)
+    return all(x in (float(f"{x:.1g}"), 0.25, 0.95, 0.99, 0.999) for x in numbers)
 
 
 def _precedence(mistake: Mistake) -> bool:

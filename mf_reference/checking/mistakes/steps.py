@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator
 from functools import partial
-from itertools import permutations
+from itertools import permutations, product
 
 from ..case import Case
 from ..model.cells import ORDERS
-from ..model.descent import CLIPS, LOOPS, SCHEDULES, UPDATES
+from ..model.descent import CLIPS, LOOPS, UPDATES
+from ..model.schedules import ANY_SCHEDULE, SCHEDULES, TIMES
 from ..model.solving import SOLVERS
 from ..task import Task
-from .mistake import Mistake, fault, has_several, variant
+from .mistake import Mistake, always, fault, has_several, variant
 
 DROPS_LAST = variant(
     "dropped-tail",
@@ -106,18 +107,30 @@ def rates(task: Task) -> Iterator[Mistake]:
         yield fault("rate", f"{part} is never changed.", fix, {"lr_factor": shares})
     computes = "Every part steps at {0} times the rate."
     yield rate(computes, keywords=lambda c: {"lr_factor": c}, start=(1,), rarity=3)
-    if task.runs_epochs:
-        for name, schedule in SCHEDULES.items():
-            computes = f"In epoch t, counted from 0, the rate is {schedule.text.replace(':g', '')}."
-            keywords = partial(lambda name, c: {"schedule": name, "lr_decay": c}, name)
-            rarity = 2 if name == "exponential" else 3
-            yield variant(
-                "rate", computes, "Keep the rate constant.", keywords, start=(0.9,), rarity=rarity
-            )
     for name, text in CLIPS.items():
         keywords = partial(lambda name, c: {"clip": name, "clip_at": c}, name)
         computes = f"Before a step, {text.replace(':g', '')}."
         yield variant("clipping", computes, "Do not clip.", keywords, start=(0.25,), rarity=3)
+
+
+def schedules(task: Task) -> Iterator[Mistake]:
+    def declared(name: str, time: str, decay: float) -> dict[str, object]:
+        return {"schedule": name, "lr_decay": decay} | (
+            {} if time == "epoch" else {"decay_by": time}
+        )
+
+    if not task.runs_epochs:
+        return
+    fix = "Keep the rate constant."
+    for time, name in product(TIMES if task.oracle.batches else ["epoch"], SCHEDULES):
+        rate = SCHEDULES[name].text.replace(":g", "")
+        computes = f"{TIMES[time]}, counted from 0, the rate is {rate}."
+        rarity = 2 if (time, name) == ("epoch", "exponential") else 3
+        shows = has_several if time == "step of an epoch" else always
+        keywords = partial(declared, name, time)
+        start = (0.9,) if name.startswith("exponential") else (1.0,)
+        yield variant("rate", computes, fix, keywords, start=start, rarity=rarity, shows=shows)
+    yield variant("rate", f"{ANY_SCHEDULE}.", fix, {"schedule": "any"}, rarity=4, shows=has_epochs)
 
 
 def loops(task: Task) -> Iterator[Mistake]:

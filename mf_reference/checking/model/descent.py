@@ -10,6 +10,7 @@ from ..case import Case
 from .cells import Batch
 from .links import Errors
 from .method import ITEM_BIAS, MEAN, USER_BIAS, Method, P, Q, side_of
+from .schedules import SCHEDULES
 from .simulation import Simulation
 from .stepper import Stepper
 from .terms import errors_of, gradient, strength
@@ -115,19 +116,6 @@ LOOPS = {
 }
 
 
-class Decay(NamedTuple):
-    """The factor on the rate in epoch t, counted from 0, given the number `lr_decay`."""
-
-    text: str
-    of: Callable[[int, float], float]
-
-
-SCHEDULES = {
-    "exponential": Decay("η·{0:g}^t", lambda t, decay: decay**t),
-    "exponential from 1": Decay("η·{0:g}^(t + 1)", lambda t, decay: decay ** (t + 1)),
-    "inverse": Decay("η/(1 + {0:g}·t)", lambda t, decay: 1 / (1 + decay * t)),
-    "inverse root": Decay("η/√(1 + {0:g}·t)", lambda t, decay: (1 + decay * t) ** -0.5),
-}
 SHRINKS = {
     "with the step": "within the step",
     "after the step": "after the step, by multiplying the row by 1 − ηλ",
@@ -165,8 +153,9 @@ class Stepping:
         run, steps = self.run, 0
         for number, this in enumerate(passes(run.case, self.method)):
             self.stepper.begin("epoch")
-            for batch in self._batches(run.epoch(number) if number and run.orders else run.first):
-                self._step(batch, this)
+            whole = run.epoch(number) if number and run.chance.orders else run.first
+            for place, batch in enumerate(self._batches(whole)):
+                self._step(batch, this, self._rate(this.epoch, steps, place))
                 steps += 1
         for part, drift in self.drift.items():
             run.parts[part] = run.parts[part] - steps * drift
@@ -179,15 +168,23 @@ class Stepping:
         for start in range(0, count - (count % size if self.method.drop_last else 0), size):
             yield Batch(whole.cells.take(slice(start, start + size)), whole.case, whole)
 
-    def _step(self, batch: Batch, this: Pass) -> None:
+    def _rate(self, epoch: int, step: int, place: int) -> float:
+        """The rate of a step, which has that place in its epoch."""
+        run, method = self.run, self.method
+        if method.schedule is None:
+            return run.lr
+        if method.schedule == "any":
+            rates = (1.0, *run.chance.rates)
+            return run.lr * rates[min(epoch, len(rates) - 1)]
+        t = {"epoch": epoch, "step": step, "step of an epoch": place}[method.decay_by]
+        return run.lr * SCHEDULES[method.schedule].of(t, method.lr_decay)
+
+    def _step(self, batch: Batch, this: Pass, lr: float) -> None:
         run, method = self.run, self.method
         self.stepper.begin("step")
         if method.mean == "running":
             self.met += batch.cells.values.sum(), batch.N
             run.mean = self.met[0] / self.met[1]
-        lr = run.lr
-        if method.schedule:
-            lr *= SCHEDULES[method.schedule].of(this.epoch, method.lr_decay)
         for phase in UPDATES[method.update].phases:
             if phase.fresh:
                 errors = errors_of(run, batch, this.width)

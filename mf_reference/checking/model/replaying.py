@@ -12,13 +12,15 @@ from ..tolerance.precision import Precision
 from .cells import RANDOM_ORDERS
 from .descent import batch_size_of, passes
 from .method import Method
-from .simulation import Jitter, Order, Simulation
+from .schedules import likeliest_rates
+from .simulation import Chance, Jitter, Order, Simulation
 from .stepper import is_lazy
 
 Model = Callable[[Simulation], Result]
 """One of the functions in `outputs`."""
 
 _MOST_CHANCES = 36
+_MOST_RATES = 3  # epochs with a rate of their own. More cannot be told apart.
 _MOST_TWINS = 8
 _NEAR = 100  # times the allowance: a miss by less may be down to twins whose errors cancelled
 
@@ -41,22 +43,13 @@ _TWINS = {
 }
 
 
-class Chance(NamedTuple):
-    """What a run leaves to chance: each pass's order, and the epoch at which it stops early."""
-
-    orders: tuple[Order, ...]
-    epochs: int
-
-
 def replay(
     model: Model, case: Case, method: Method, chance: Chance, noise: Jitter | None = None
 ) -> Result | None:
     """The model's result, or None if such code cannot run on this case."""
     try:
         with np.errstate(all="ignore"):
-            return model(
-                Simulation(case._replace(epochs=chance.epochs), method, chance.orders, noise)
-            )
+            return model(Simulation(case, method, chance, noise))
     except (IndexError, ValueError, ZeroDivisionError, OverflowError):
         return None
 
@@ -69,7 +62,24 @@ def chances(model: Model, case: Case, method: Method, actual: Result | None) -> 
         for orders in _orders(model, case._replace(epochs=epochs), method, actual)
     ]
     complete = found and found[0].epochs == case.epochs
-    return found if complete and len(found) <= _MOST_CHANCES else []
+    if not complete or len(found) > _MOST_CHANCES:
+        return []
+    if method.schedule == "any" and case.epochs > _MOST_RATES:
+        return []
+    if method.schedule == "any" and actual and case.epochs > 1:
+        return [_with_rates(model, case, method, chance, actual) for chance in found]
+    return found
+
+
+def _with_rates(model: Model, case: Case, method: Method, chance: Chance, actual: Result) -> Chance:
+    """The chance with the later epochs' rates that bring it nearest to `actual`."""
+
+    def errors(rates: Array) -> Array:
+        result = replay(model, case, method, chance._replace(rates=tuple(rates.tolist())))
+        return (flat(result) if result else np.nan) - flat(actual)
+
+    rates = likeliest_rates(errors, case.epochs - 1, 2.0**-52 * largest(*actual))
+    return chance._replace(rates=tuple(rates.tolist()))
 
 
 def distance(result: Result | None, actual: Result) -> float:
@@ -156,6 +166,7 @@ def _is_order_free(case: Case, method: Method, size: int) -> bool:
         not is_lazy(method) or method.clock == "step" or method.optimizer == "sparse_adam",
         str(method.mean).startswith(("learnt", "running")),
         method.loss != "squares" and size > 1,
+        method.decay_by != "epoch",
         N % size and (by_size or method.drop_last),
         method.clip == "norm" or method.tail or method.timing or method.reset,
         any(method.carried) or any(method.shared) or callable(method.penalty),
@@ -178,7 +189,7 @@ def _with_last_batch(
         return
     (part, rows), misses = own[-1], np.full(N, np.inf)
     for order in np.arange(N), np.arange(N)[::-1]:
-        result = actual and replay(model, case, method, Chance((tuple(order),), case.epochs))
+        result = actual and replay(model, case, method, Chance((tuple(order),)))
         if actual and result:
             gaps = [result[x] - actual[x] for x in range(part, len(actual), 2)]  # and its biases
             first, off = order[:size], np.abs(np.column_stack(gaps)).max(axis=1)[rows]

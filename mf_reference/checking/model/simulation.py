@@ -1,6 +1,7 @@
 """One run of the model: a method at work on a case."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,6 +23,20 @@ OWN_MEANS = {
     "learnt with a penalty": "learnt like a bias, with a penalty at each step",
     "learnt from the ratings' mean": "learnt like a bias, from the mean of the ratings",
 }
+
+
+class Chance(NamedTuple):
+    """What a run leaves to chance. By default it is nothing."""
+
+    orders: tuple[Order, ...] = ()
+    """Each pass's order."""
+    epochs: int | None = None
+    """The epoch at which it stops early."""
+    rates: tuple[float, ...] = ()
+    """The factor on the rate in each epoch after the first."""
+
+
+_NOTHING = Chance()
 
 
 class Jitter:
@@ -52,9 +67,10 @@ class Simulation:
     """The parts as they stand, each as a matrix with a row for each user or item."""
 
     def __init__(
-        self, case: Case, method: Method, orders: Sequence[Order] = (), noise: Jitter | None = None
+        self, case: Case, method: Method, chance: Chance = _NOTHING, noise: Jitter | None = None
     ) -> None:
-        self.case, self.method, self.orders, self.noise = case, method, orders, noise
+        self.case = case if chance.epochs is None else case._replace(epochs=chance.epochs)
+        self.method, self.chance, self.noise = method, chance, noise
         self.parts = {part: x.reshape(len(x), -1) for part, x in enumerate(case.factors)}
         self.lr = case.lr if method.lr is None else method.lr
         self.l2 = case.l2 if method.l2 is None else method.l2
@@ -74,7 +90,8 @@ class Simulation:
 
     def epoch(self, number: int) -> Batch:
         """The cells of that pass over the ratings, less any mean that the code takes from them."""
-        order = self.orders[number % len(self.orders)] if self.orders else None
+        orders = self.chance.orders
+        order = orders[number % len(orders)] if orders else None
         whole = Batch(seen(self.case, self.method, order), self.case)
         if self.method.mean in ("ratings", "users", "items", "cells"):
             whole.cells = self._centred(whole)

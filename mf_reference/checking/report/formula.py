@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
-from ..model.descent import CLIPS, LOOPS, SCHEDULES, SHRINKS
+from ..model.descent import CLIPS, LOOPS, SHRINKS
 from ..model.forms import FORMS
 from ..model.links import MODELS, TOTALS
 from ..model.method import ITEM_BIAS, USER_BIAS, Method, P, Q
+from ..model.schedules import schedule_text
 from ..model.simulation import OWN_MEANS
 from ..model.solving import SOLVERS
 from ..model.stepper import is_lazy, optimizer_of
@@ -154,8 +155,7 @@ def _remarks(task: Task, method: Method) -> Iterator[str]:
     if method.update.startswith("biases"):
         yield "The biases step first, and e is then computed again."
     if method.schedule:
-        rate = SCHEDULES[method.schedule].text.format(method.lr_decay)
-        yield f"In epoch t, from 0, the rate is {rate}."
+        yield schedule_text(method)
     if method.clip:
         yield f"Before a step, {CLIPS[method.clip].format(method.clip_at)}."
     if method.nonnegative:
