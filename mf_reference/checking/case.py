@@ -12,6 +12,9 @@ from ..objective import Factors
 Result = tuple[Array, ...]
 """The parts of any oracle's result, in float64. A loss, a residual or a prediction is one part."""
 
+Kept = dict[tuple[int, int], list[Array]]
+"""For a user and an item, which of their k factors dropout has kept at each visit."""
+
 
 class Sizes(NamedTuple):
     """The numbers of users, items, factors and observations."""
@@ -43,6 +46,8 @@ class Case(NamedTuple):
     """Where a mean that a trainer learns begins."""
     drift: Factors | None = None
     """How far a gradient that is left over from earlier calls moves each part."""
+    kept: Kept | None = None
+    """What dropout was seen to do, once the code has run."""
 
     @property
     def sizes(self) -> Sizes:

@@ -18,6 +18,7 @@ from .diagnosis.calling import ZEROS_MARK_GAPS
 from .diagnosis.explaining import explain
 from .diagnosis.recognising import recognised
 from .examiner import Examiner, OwnData
+from .mistakes.models import dropout_of
 from .oracles import ORACLES, oracle_for
 from .report.report import Mismatch, Report
 from .report.writing import report_on
@@ -132,6 +133,8 @@ def judge(
             require_inputs(subject, task.oracle, keywords)
             task = subject.prepared(task)
         premises = [ZEROS_MARK_GAPS] if isinstance(subject, Trainer) and subject.needs_zeros else []
+        if subject.dropout and subject.dropout != task.method.dropout and task.oracle.steps:
+            premises.append(dropout_of(subject.dropout))
         may_switch = oracle is None and {"batch_size", "order"}.isdisjoint(keywords)
         found = explain(examiner, task, premises, may_switch)
         return report_on(examiner, task, found, is_named=oracle is not None)

@@ -146,6 +146,7 @@ class Examiner:
             case, outcome, lost = without_memory(self.subject, task, case, self.piling)
         else:
             outcome, lost = self.subject.run(task, case), 0.0
+            case = case._replace(kept=outcome.kept)
         answer = answer_for(task, case, None if outcome.failure else outcome.result)
         if answer is None:
             return None

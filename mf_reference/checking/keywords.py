@@ -48,6 +48,12 @@ def _signed(name: str, value: object) -> float:
     return float(number(name, value, signed=True))
 
 
+def _chance(name: str, value: object) -> float:
+    if (chance := _amount(name, value)) >= 1:
+        raise ValueError(f"{name} is {value!r}, but a probability of dropping must be below 1.")
+    return chance
+
+
 def _flag(name: str, value: object) -> bool:
     if not isinstance(value, bool):
         raise ValueError(f"{name} is {value!r}, but it must be True or False.")
@@ -158,6 +164,7 @@ COMPUTING = {
     "solver_steps": Keyword(count, "solves"),
     "rescale": Keyword(_word_or(RESCALINGS, _amount), "reads_ratings"),
     "biases": Keyword(_one_of(["added", "unused"])),
+    "dropout": Keyword(_several(_chance), "steps"),
     "nonnegative": Keyword(_flag, "updates"),
     "model": Keyword(_one_of(MODELS), "has_loss"),
     "model_settings": Keyword(_several(_signed), "has_loss"),

@@ -59,7 +59,7 @@ class Task(NamedTuple):
         """The limits on the inputs: those declared, and those that the code's arguments imply."""
         implied = {
             "nonzero": self.missing == 0,
-            "distinct": takes_matrix(self.takes) or not self.listed,
+            "distinct": takes_matrix(self.takes) or not self.listed or self.method.dropout,
             "rated": self.draws_start and {"R", "shape"}.isdisjoint(self.takes),
         }
         return frozenset(self.inputs).union(name for name in implied if implied[name])

@@ -29,7 +29,7 @@ _HELP = {
     "inputs": "limits on the inputs, as in positive,whole",
 }
 _OWN = ("arrays", "device", "dtype", "missing")  # keywords whose options are added one by one
-_LISTS = ("inputs", "sides", "lr_factor", "l2_factor", "model_settings")
+_LISTS = ("inputs", "sides", "lr_factor", "l2_factor", "model_settings", "dropout")
 
 
 def add_task_arguments(parser: argparse.ArgumentParser, needs_oracle: bool) -> None:

@@ -67,7 +67,7 @@ def catalogue(task: Task) -> list[Mistake]:
     """The mistakes that code with this task could make, other than what it has declared."""
     groups = [group for group in GROUPS if not group.needs or getattr(task.oracle, group.needs)]
     found = [mistake for group in groups for mistake in group.mistakes(task)]
-    found += _undeclared(task, found)
+    found += _undeclared(task, [*found, models.dropout_of(task.method.dropout)])
     return [mistake for mistake in found if not mistake.is_declared(task.method)]
 
 

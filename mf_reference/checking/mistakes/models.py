@@ -8,10 +8,16 @@ import numpy as np
 
 from ...aliases import Array
 from ..model.cells import RESCALINGS
-from ..model.links import Errors
+from ..model.links import Errors, dropout_text
 from ..model.simulation import OWN_MEANS
 from ..task import Task
 from .mistake import Mistake, fault, has_several, variant
+
+
+def dropout_of(chances: tuple[float, ...]) -> Mistake:
+    """It is seen while the code runs, and so is not searched for."""
+    computes = f"{dropout_text(chances)} The check replays the terms that each run drops."
+    return variant("dropout", computes, "Set its p to 0.", {"dropout": chances})
 
 
 def means(task: Task) -> Iterator[Mistake]:

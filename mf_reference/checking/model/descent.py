@@ -157,6 +157,7 @@ class Stepping:
             for place, batch in enumerate(self._batches(whole)):
                 self._step(batch, this, self._rate(this.epoch, steps, place))
                 steps += 1
+            run.passes_made += 1
         for part, drift in self.drift.items():
             run.parts[part] = run.parts[part] - steps * drift
 

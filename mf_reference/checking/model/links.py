@@ -77,6 +77,11 @@ MODELS = {
 }
 
 
+def dropout_text(chances: tuple[float, ...]) -> str:
+    listed = " and then ".join(f"{chance:g}" for chance in chances)
+    return f"Dropout leaves out each term of p·q with probability {listed}, and enlarges the rest."
+
+
 class Total(NamedTuple):
     """What stands for Σe² in the loss. `of` gives it, and its slope with respect to Σe²."""
 

@@ -77,6 +77,7 @@ class Method(NamedTuple):
     solver_steps: int = 1
     rescale: str | float | None = None
     biases: str = "added"
+    dropout: tuple[float, ...] = ()
     nonnegative: bool = False
     model: str = "linear"
     model_settings: tuple[float, ...] = ()

@@ -79,6 +79,7 @@ class Simulation:
             self.mean = method.mean
         self.centre = 0.0
         """The one number that has been taken from every rating, if any."""
+        self.passes_made = 0
         self.first = self.epoch(0)
         if str(method.mean).startswith("learnt"):
             start = case.ratings.values.mean() if "from" in str(method.mean) else case.intercept
@@ -96,6 +97,14 @@ class Simulation:
         if self.method.mean in ("ratings", "users", "items", "cells"):
             whole.cells = self._centred(whole)
         return whole
+
+    def kept(self, cells: Cells) -> Array:
+        """What dropout multiplies each cell's k terms by. Without a record it has kept them all."""
+        record, masks = self.case.kept or {}, np.ones((len(cells.users), self.case.sizes.k))
+        for place, pair in enumerate(zip(cells.users.tolist(), cells.items.tolist(), strict=True)):
+            if self.passes_made < len(visits := record.get(pair, [])):
+                masks[place] = visits[self.passes_made]
+        return masks / np.prod(1 - np.array(self.method.dropout))
 
     def result(self, parts: dict[int, Array]) -> Result:
         """Matrices for the parts, in the shapes that the factors have."""

@@ -82,6 +82,8 @@ def errors_of(run: Simulation, batch: Batch, width: int | None = None) -> Errors
     if method.tail and "dot" in method.tail.terms:
         width = method.tail.kept(run.case.sizes.k)
     p, q = parts[P][cells.users, :width], parts[Q][cells.items, :width]
+    if method.dropout:
+        p = p * run.kept(cells)[:, :width]
     dot = np.vecdot(p, q)
     offset: Amount = run.mean + (parts[MEAN][0, 0] if MEAN in parts else 0.0)
     if run.biased and method.biases == "added":
@@ -119,6 +121,8 @@ def data_gradient(run: Simulation, batch: Batch, part: int, errors: Errors, shar
     """The data term's gradient for one part. Each cell's pull counts `share` times."""
     pull = share * (errors.on_factors if part in (P, Q) else errors.on_biases)
     rows, amounts = (run.method.operands or pulls)(part, run.parts, batch.cells, pull)
+    if run.method.dropout and part in (P, Q):
+        amounts = amounts * run.kept(batch.cells)
     G = np.zeros(run.parts[part].shape)
     np.subtract.at(G, rows, amounts)
     if run.noise:

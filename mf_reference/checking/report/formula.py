@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ..model.descent import CLIPS, LOOPS, SHRINKS
 from ..model.forms import FORMS
-from ..model.links import MODELS, TOTALS
+from ..model.links import MODELS, TOTALS, dropout_text
 from ..model.method import ITEM_BIAS, USER_BIAS, Method, P, Q
 from ..model.schedules import schedule_text
 from ..model.simulation import OWN_MEANS
@@ -158,6 +158,8 @@ def _remarks(task: Task, method: Method) -> Iterator[str]:
         yield schedule_text(method)
     if method.clip:
         yield f"Before a step, {CLIPS[method.clip].format(method.clip_at)}."
+    if method.dropout:
+        yield dropout_text(method.dropout)
     if method.nonnegative:
         yield "Negative factors are then set to 0."
     if method.loop != "by epoch":

@@ -56,6 +56,10 @@ class Holdings(NamedTuple):
     numberings: tuple[Route | None, Route | None]
     dtype: str
 
+    def tables(self, model: object) -> list[object]:
+        """The very objects in which a model holds P and Q."""
+        return [_followed(model, place.route) for place in self.parts[:2] if place]
+
     def factors(self, model: object, sizes: Sizes) -> Factors:
         """The factors in a model. If it has only one of the biases, the other is 0."""
         m, n, k, _ = sizes
@@ -113,15 +117,6 @@ def find_holdings(short: object, long: object, sizes: Sizes) -> Holdings:
         numberings=(_numbering(long, m), _numbering(long, n)),
         dtype=dtype if dtype in ("float32", "float16", "bfloat16") else "float64",
     )
-
-
-def dropouts(model: object) -> list[str]:
-    """Where the model has a torch layer that drops entries at random."""
-    return [
-        spelled(route)
-        for route, value in _contents(model)
-        if "Dropout" in type(value).__name__ and getattr(value, "p", None)
-    ]
 
 
 def spelled(route: Route) -> str:

@@ -6,7 +6,6 @@ It is counted on five small inputs, and extended to the large ones.
 import sys
 import tracemalloc
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
 from types import FrameType
 from typing import NamedTuple
 
@@ -14,6 +13,7 @@ import numpy as np
 
 from ..case import Case, Sizes
 from ..inputs.recipes import Recipe
+from .watching import watching
 
 PROBES = [
     Recipe("", 3, 3, 2, 3),
@@ -58,39 +58,24 @@ def is_quadratic(cases: list[Case], run: Callable[[Case], object]) -> bool:
     On the longest inputs that would take tens of gigabytes.
     """
     was_tracing, largest = tracemalloc.is_tracing(), [0]
+
+    def note_tensor(name: str, arguments: object, result: object) -> None:
+        """tracemalloc does not see torch's memory."""
+        largest.append(result.numel() if hasattr(result, "numel") else 0)
+
     if not was_tracing:
         tracemalloc.start()
     try:
         for case in cases:
             tracemalloc.reset_peak()
             before = tracemalloc.get_traced_memory()[0]
-            with _watching_tensors(largest):
+            with watching(note_tensor):
                 run(case)
             largest.append((tracemalloc.get_traced_memory()[1] - before) // 4)
     finally:
         if not was_tracing:
             tracemalloc.stop()
     return max(largest) >= _SQUARE
-
-
-def _watching_tensors(sizes: list[int]) -> AbstractContextManager[object]:
-    """Adds each new tensor's size to `sizes`, since tracemalloc does not see torch's memory."""
-    if (torch := sys.modules.get("torch")) is None:
-        return nullcontext()
-
-    class Watching(torch.overrides.TorchFunctionMode):  # type: ignore[name-defined]
-        def __torch_function__(
-            self,
-            function: Callable[..., object],
-            _: object,
-            args: tuple[object, ...] = (),
-            kwargs: dict[str, object] | None = None,
-        ) -> object:
-            result = function(*args, **kwargs or {})
-            sizes.append(result.numel() if hasattr(result, "numel") else 0)
-            return result
-
-    return Watching()
 
 
 def _counts(sizes: Sizes) -> tuple[int, ...]:

@@ -11,7 +11,7 @@ import numpy as np
 
 from ...calling.inputs import Offer, laid_out
 from ...calling.results import Unusable
-from ..case import Case, Result, largest
+from ..case import Case, Kept, Result, largest
 from ..task import Task
 
 _PACKAGE = str(Path(__file__).parents[2])
@@ -27,6 +27,7 @@ class Outcome(NamedTuple):
     """The inputs that it should only have read."""
     losses: tuple[float, ...] = ()
     """The single numbers that it returned beside the factors."""
+    kept: Kept | None = None
 
 
 class Subject(ABC):
@@ -40,6 +41,8 @@ class Subject(ABC):
     """Whether it has been ended, so that any further input would seem to fail."""
     learns_mean = False
     """Whether a trainer holds one number that training changes, named as a mean or a bias is."""
+    dropout: tuple[float, ...] = ()
+    """The probability of each dropout that a trainer was seen to apply to the factors."""
     head_start = 0
     """The epochs that a trainer has run before the start that can be seen."""
     ignored: Mapping[str, object] = MappingProxyType({})

@@ -7,7 +7,7 @@ move the factors shows where they start.
 import io
 import warnings
 from collections.abc import Callable
-from contextlib import redirect_stderr, redirect_stdout
+from contextlib import nullcontext, redirect_stderr, redirect_stdout
 from itertools import product
 
 import numpy as np
@@ -20,10 +20,12 @@ from ..inputs.drawing import draw
 from ..inputs.recipes import Recipe
 from ..model.method import Method
 from ..task import Task, task_for
+from .dropout import DropoutLog
 from .function import PythonSubject, changed
-from .holdings import Holdings, dropouts, find_holdings
+from .holdings import Holdings, find_holdings
 from .seeding import seed_everything
 from .subject import Outcome, described, given
+from .watching import watching
 
 _SEED = 7
 _STILL = 2.0**-80  # a rate too small to move any factor, for code that refuses 0
@@ -56,6 +58,7 @@ class Trainer(PythonSubject):
         if self._reveal is None:
             self.caller(task, "float64")
             case = self._locate(task)
+            self._look_for_dropout(task, case._replace(epochs=self._fewest))
             self._drop_what_it_ignores(task, case)
             self._reveal = self._way_to_the_start(task._replace(takes=self.takes), case)
         return task_for(task.oracle, self.takes, task.keywords, len(self.holdings.parts) == 4)
@@ -76,8 +79,11 @@ class Trainer(PythonSubject):
         return case._replace(factors=start.factors, intercept=start.intercept)
 
     def call(self, task: Task, case: Case) -> Outcome:
-        model, overwritten = self._train(task, case._replace(epochs=case.epochs + self.head_start))
-        return Outcome(self.holdings.factors(model, case.sizes), None, overwritten)
+        longer, log = case._replace(epochs=case.epochs + self.head_start), DropoutLog()
+        with watching(log) if self.dropout else nullcontext():
+            model, overwritten = self._train(task, longer)
+        kept = log.kept(self.holdings.tables(model), case.sizes.k, self.head_start)
+        return Outcome(self.holdings.factors(model, case.sizes), None, overwritten, kept=kept)
 
     def _train(self, task: Task, case: Case) -> tuple[object, tuple[str, ...]]:
         """The model, and the inputs that were overwritten. What the trainer prints is dropped."""
@@ -129,13 +135,21 @@ class Trainer(PythonSubject):
                         f"With one epoch it {failures[0].rstrip('.')}. So it was checked on the "
                         f"epochs that follow the first {fewest}.",
                     )
-                self.advice, self.learns_mean = _about_dropout(long), bool(self.holdings.mean)
+                self.learns_mean = bool(self.holdings.mean)
                 return case
             failures.append("returns NaN or infinity")
         raise ValueError(
             "On 5 users, 7 items and rank 3, with ratings from 3 to 5 and one or two epochs, the "
             f"trainer {failures[0]}."
         )
+
+    def _look_for_dropout(self, task: Task, case: Case) -> None:
+        with watching(log := DropoutLog()):
+            model = self._train(task, case)[0]
+        if log.chances:
+            self.advice = "Dropout makes each step random. Check it with p=0."
+        if log.kept(self.holdings.tables(model), case.sizes.k):
+            self.dropout = tuple(log.chances)
 
     def _way_to_the_start(self, task: Task, case: Case) -> Reveal:
         """No epochs, or else a rate that moves nothing. Failing both, the shortest run's end."""
@@ -193,11 +207,6 @@ class Trainer(PythonSubject):
                 f"{advice} to the generator that draws the start, as in "
                 "np.random.default_rng(seed) or random_state=seed."
             )
-
-
-def _about_dropout(model: object) -> str | None:
-    found = dropouts(model)
-    return f"Dropout makes each step random. Check it with p=0 in {found[0]}." if found else None
 
 
 def _same(first: Case, second: Case) -> bool:
