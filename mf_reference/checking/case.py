@@ -44,6 +44,8 @@ class Case(NamedTuple):
     """What a matrix of weights holds there."""
     intercept: float = 0.0
     """Where a mean that a trainer learns begins."""
+    is_resumed: bool = False
+    """Whether a trainer has run epochs before this start, and so may have stopped already."""
     drift: Factors | None = None
     """How far a gradient that is left over from earlier calls moves each part."""
     kept: Kept | None = None

@@ -95,7 +95,7 @@ def with_accuracy(task: Task, allowed: Result, result: Result) -> Result:
 def oracle_call(task: Task, case: Case) -> OracleCall | None:
     """The oracle's arguments for this case, or None if only the open model has the method."""
     method, oracle, ratings = task.method, task.oracle, case.ratings
-    if case.epochs != 1 or not is_the_oracles(task):
+    if case.epochs != 1 or (method.early_stop and case.is_resumed) or not is_the_oracles(task):
         return None
     keywords: dict[str, object] = {"mean": case.mean}
     if method.mean == "ratings":

@@ -9,7 +9,7 @@ import numpy as np
 from ..examiner import Examiner
 from ..inputs.drawing import draw
 from ..inputs.limits import LIMITS
-from ..inputs.recipes import Recipe
+from ..inputs.recipes import Recipe, ladder
 from ..mistakes.mistake import Mistake, variant
 from ..mistakes.observations import limit
 from ..subjects.layouts import LAYOUTS
@@ -18,6 +18,7 @@ from ..trials import Trial
 
 _UNEVEN = [Recipe("", 5, 4, 3), Recipe("", 4, 5, 2)]
 _EVEN = [Recipe("", 3, 3, 3)]
+_TEN = "ten or more"  # which the whole ladder breaks, so that it would account for anything
 
 ZEROS_MARK_GAPS = variant(
     "zero-as-missing",
@@ -90,13 +91,23 @@ def limits_of(task: Task, trials: Sequence[Trial]) -> list[Mistake]:
         if (
             covered
             and fits
-            and name not in task.limits
+            and name not in (*task.limits, _TEN)
             and not (name == "complete" and "M" in task.takes)
         ):
             found.append(_limit(task, name, covered[0]))
             left = [trial for trial in left if not one.broken_by(trial.case)]
     # If other failures remain, their cause may well be behind these too.
     return [one for one in found if not left or one is NAN_IN_GAPS]
+
+
+def too_few(examiner: Examiner, task: Task, trials: Sequence[Trial]) -> list[Mistake]:
+    """The limit of a trainer that fails on the first input, and not once it has more ratings."""
+    if not (task.draws_start and trials and trials[0].outcome.failure) or _TEN in task.limits:
+        return []
+    longer = task.declaring({"inputs": (_TEN,)})
+    again = examiner.trials(longer, ladder(longer)[:2], np.random.default_rng(examiner.seed))
+    is_cured = again and not any(trial.outcome.failure for trial in again)
+    return [_limit(task, _TEN, trials[0])] if is_cured else []
 
 
 def _is_plainest(covered: Sequence[Trial], outside: Sequence[Trial]) -> bool:

@@ -133,6 +133,7 @@ class _Attempt:
         self._add(batches.stretched(self.examiner, task) + trials)
         if all(batches.is_unmoved(one) for one in self.replay.trials if not one.outcome.failure):
             return self._in_part({}, [])  # many mistakes could leave nothing, and none is shown
+        misses: list[Trial] = []
         for _ in range(_ROUNDS):
             self._require_precision(guess)
             found = self.search.explain(guess, patience=_PATIENCE)
@@ -155,7 +156,7 @@ class _Attempt:
             if not misses or not self._add(misses[:6]):
                 return self._in_part(guess, misses)
             self.replay.budget = left
-        return self._in_part(guess, [])
+        return self._in_part(guess, misses)
 
     def _adam(self, step: float) -> Guess:
         """The likeliest adaptive optimizer, whose first step is as long as its rate."""
@@ -196,7 +197,11 @@ class _Attempt:
 
     def _require_limits(self, trials: Sequence[Trial]) -> None:
         task = self.task
-        if not self.subject.given_up and (limits := calling.limits_of(task, trials)):
+        if self.subject.given_up:
+            return
+        if limits := calling.limits_of(task, trials) or calling.too_few(
+            self.examiner, task, trials
+        ):
             may_take_zeros = "R" in task.takes and "missing" not in task.keywords
             if may_take_zeros and any(one.slot == "only complete" for one in limits):
                 raise Restart(calling.ZEROS_MARK_GAPS)

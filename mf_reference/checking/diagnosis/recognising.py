@@ -85,5 +85,6 @@ def _fit(examiner: Examiner, task: Task) -> tuple[bool, int, int]:
     search = Search(replay := Replay(task, trials, _BUDGET))
     guess = search.best if (found := search.explain({}, rarest=4)) is None else found
     replay.budget = np.inf
-    reproduced = sum(replay.reproduces(guess, t) for t in range(len(trials)))
+    telling = [t for t, one in enumerate(trials) if not (task.oracle.steps and is_unmoved(one))]
+    reproduced = sum(replay.reproduces(guess, t) for t in telling)
     return bool(trials), reproduced, -len(guess) if reproduced else 0

@@ -1,6 +1,7 @@
 """A partial answer: the mistakes that hold up although some trials stay unexplained."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -51,10 +52,8 @@ def partial_answer(
     guess = _confirmed(fresh, {one: guess[one] for one in guess if one not in doubted})
     if (sound := sound_instead(search, fresh, guess)) is not None:
         guess = _confirmed(fresh, sound)
-    rivals = {mistake: _rival(search, fresh, guess, mistake) for mistake in guess}
-    guess = {
-        one: guess[one] for one, rival in rivals.items() if not rival or rival.code == one.code
-    }
+    rivals = {mistake: list(_rivals(search, fresh, guess, mistake)) for mistake in guess}
+    guess = {one: guess[one] for one in guess if all(x.code == one.code for x in rivals[one])}
 
     def differs(trial: Trial) -> bool:
         if trial.case.sizes.N > LONGEST:
@@ -75,15 +74,21 @@ def partial_answer(
     }
     right = [one.case.name for t, one in enumerate(replay.trials) if replay.reproduces(guess, t)]
     confirmed = [name for name in dict.fromkeys(right) if name in names and name]
-    clues = [
-        f"Those inputs do not tell its {rival.code} from this one: {rival.computes}"
-        for mistake in guess
-        if (rival := rivals[mistake])
-    ]
+    clues = []
     if _is_per_observation(replay):
         clues.append("It steps after each observation, as sgd_epoch does. Leave the oracle out.")
     clues += list(_clues(examiner, task, pinned, guess, smallest))
+    guess = {_or_its_rivals(one, rivals[one]): numbers for one, numbers in guess.items()}
     return guess, Remainder(smallest, first.case, parts, clues, confirmed)
+
+
+def _or_its_rivals(mistake: Mistake, rivals: list[Mistake]) -> Mistake:
+    """The mistake, in words that claim no more than the trials have shown."""
+    if not rivals:
+        return mistake
+    texts = dict.fromkeys(one.computes for one in (mistake, *rivals))
+    listed = " ".join(f"({place}) {text}" for place, text in enumerate(texts, 1))
+    return replace(mistake, computes=f"The inputs that are explained fit each of these. {listed}")
 
 
 def _beyond_the_unexplained(search: Search, guess: Guess) -> Guess:
@@ -172,8 +177,8 @@ def _confirmed(fresh: Replay, guess: Guess) -> Guess:
     return kept if kept == guess else _confirmed(fresh, kept)  # one may have propped up another
 
 
-def _rival(search: Search, fresh: Replay, guess: Guess, mistake: Mistake) -> Mistake | None:
-    """Another mistake that reproduces as much of the fresh trials. A fault's may be of any slot."""
+def _rivals(search: Search, fresh: Replay, guess: Guess, mistake: Mistake) -> Iterator[Mistake]:
+    """Other mistakes that reproduce as much of the fresh trials. A fault's may be of any slot."""
     rest = without(guess, mistake)
     told = [t for t in range(len(fresh.trials)) if fresh.ratios(guess, t) is not None]
     told.sort(key=lambda t: fresh.missed(rest, t) <= fresh.missed(guess, t))  # most telling first
@@ -188,8 +193,7 @@ def _rival(search: Search, fresh: Replay, guess: Guess, mistake: Mistake) -> Mis
             for t in told
         )
         if "inputs" not in rival.declaring(()) and all(as_good):
-            return rival
-    return None
+            yield rival
 
 
 def _clues(

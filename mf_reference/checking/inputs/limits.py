@@ -30,6 +30,7 @@ def _has_lone_rating(case: Case) -> bool:
 
 LIMITS = {
     "several": Limit("two or more users, items and ratings at a time", _has_lone_rating, True),
+    "ten or more": Limit("ten ratings or more", lambda case: case.sizes.N < 10, True),
     "rank above 1": Limit("a rank above 1", lambda case: case.sizes.k == 1, True),
     "low rank": Limit(
         "a rank that is at most the numbers of users and of items",

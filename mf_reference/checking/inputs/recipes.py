@@ -233,12 +233,14 @@ def _decidable(task: Task, recipe: Recipe) -> Recipe:
 
 def _within_limits(task: Task, recipe: Recipe) -> Recipe:
     limits, (m, n, k), N = task.limits, (recipe.m, recipe.n, recipe.k), recipe.size
-    if "several" in limits and min(m, n) == 1:
+    if limits & {"several", "ten or more"} and min(m, n) == 1:
         m, n = (2, 2) if max(m, n) == 1 else (max(m, 2), n + 1) if m == 1 else (m + 1, 2)
         N = max(m, n)
-    size = task.method.batch_size
-    if task.method.drop_last and isinstance(size, int) and size > N:  # less would not be looked at
-        n, N = n + size - N, size
+    size, fewest = task.method.batch_size, 10 if "ten or more" in limits else 0
+    if task.method.drop_last and isinstance(size, int):  # less would not be looked at
+        fewest = max(fewest, size)
+    if fewest > N:
+        n, N = n + fewest - N, fewest
     if "rank above 1" in limits:
         k = max(k, 2)
     if "low rank" in limits:

@@ -72,6 +72,8 @@ def other_models(task: Task) -> Iterator[Mistake]:
     for name in RESCALINGS:
         text = f"it fits σ(p·q), through a sigmoid, to the ratings rescaled {name}"
         yield other(text, model("sigmoid", 0, 1) | {"rescale": name}, rarity=3)
+    text = "it fits σ(p·q), through a sigmoid, to a fifth of each rating"
+    yield other(text, model("sigmoid", 0, 1) | {"rescale": 0.2})
     text = "it predicts {0} + ({1} − {0})·σ(p·q), through a sigmoid"
     yield other(text, partial(model, "sigmoid"), start=(0.5, 5), signed=True, rarity=3)
     yield other("a logistic loss, whose error is r − σ(p·q)", model("logistic"))

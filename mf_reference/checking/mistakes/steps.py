@@ -24,6 +24,10 @@ def has_epochs(case: Case) -> bool:
     return case.epochs > 1
 
 
+def may_stop(case: Case) -> bool:
+    return case.epochs > 1 or case.is_resumed
+
+
 def updates(task: Task) -> Iterator[Mistake]:
     usual = f"Compute {UPDATES[task.method.update].text}."
     for name, update in UPDATES.items():
@@ -73,6 +77,12 @@ def batches(task: Task) -> Iterator[Mistake]:
     yield order(computes, f"{fix} Shuffle in the caller.", {"order": "any"}, rarity=1)
     computes = "The observations are drawn at random with replacement, as many as there are."
     yield order(computes, fix, {"order": "sampled"}, rarity=3)
+    if task.draws_start:
+        computes = "An epoch is a single step, on an observation that is drawn at random."
+        yield order(computes, "Visit every observation in each.", {"order": "one drawn"}, rarity=3)
+    computes = "The errors are computed once an epoch, so its later steps use old ones."
+    fix = "Compute each error just before its step, or take one step for all of them."
+    yield fault("stale-state", computes, fix, {"stale_errors": True}, shows=has_several)
 
 
 def rates(task: Task) -> Iterator[Mistake]:
@@ -147,7 +157,7 @@ def loops(task: Task) -> Iterator[Mistake]:
         )
         yield variant("epochs", computes, fix, {"passes": count}, rarity=1 if is_fixed else 3)
     computes, fix = "On some inputs it stops before the last epoch.", "Run every epoch."
-    yield variant("epochs", computes, fix, {"early_stop": True}, shows=has_epochs)
+    yield variant("epochs", computes, fix, {"early_stop": True}, shows=may_stop)
 
 
 def sweeps(task: Task) -> Iterator[Mistake]:
@@ -163,6 +173,10 @@ def sweeps(task: Task) -> Iterator[Mistake]:
         computes = "An epoch solves for one side only, and the next epoch for the other."
         yield variant("epochs", computes, "Solve for both in each.", {"half_sweeps": True})
     yield fault("update-order", "Q′ = solve(P) uses the old P.", fix, {"from_old": True})
+    if task.biased:
+        computes = "P and Q are fitted to the ratings as given, with no mean or biases taken off."
+        advice = "Fit them to r − μ − b − c, which is what the prediction leaves to p·q."
+        yield fault("wrong-operand", computes, advice, {"raw_targets": True})
     steps = {"cg": (1, 2, 3, 4, 5, 6, 8, 10, 20), "coordinates": (1, 2, 3, 5, 10)}
     for name, counts in steps.items():
         for count in counts:

@@ -18,8 +18,12 @@ ORDERS: dict[str, Callable[[Array, Array], Array]] = {
     "column_major": lambda users, items: np.lexsort((users, items)),
     "reversed": lambda users, items: np.arange(len(users))[::-1],
 }
-RANDOM_ORDERS = ("any", "sampled")
-"""Each observation once in any order, or as many drawn with replacement."""
+RANDOM_ORDERS = {
+    "any": "in any order",
+    "sampled": "drawn with replacement",
+    "one drawn": "of which an epoch draws one",
+}
+"""A pass has each observation once, as many drawn at random, or only one."""
 
 RESCALINGS: dict[str, Callable[[Array], Array]] = {
     "by the largest": lambda r: r / np.abs(r).max(),
@@ -128,7 +132,8 @@ def declared_order(method: Method, users: Array, items: Array) -> Array | None:
 def _visited(cells: Cells, case: Case, method: Method, order: Sequence[int] | None) -> Cells:
     size = len(cells.users)
     if order is not None:  # the code may see fewer cells than there are observations, or more
-        indices = [place for place in order if place < size] + list(range(len(order), size))
+        indices = [place for place in order if place < size]
+        indices += [] if method.order == "one drawn" else range(len(order), size)
         cells = cells.take(np.array(indices, np.intp))
     elif (declared := declared_order(method, cells.users, cells.items)) is not None:
         cells = cells.take(declared)

@@ -158,6 +158,7 @@ class Stepping:
                 self._step(batch, this, self._rate(this.epoch, steps, place))
                 steps += 1
             run.passes_made += 1
+            run.before_the_pass = dict(run.parts)
         for part, drift in self.drift.items():
             run.parts[part] = run.parts[part] - steps * drift
 

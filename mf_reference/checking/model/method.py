@@ -118,4 +118,8 @@ class Method(NamedTuple):
     """How the observations of one row reach the optimizer one by one: "in turn" or "at once"."""
     from_old: bool = False
     """Whether a sweep solves for each side with the other's values from before the sweep."""
+    raw_targets: bool = False
+    """Whether a sweep solves for P and Q as if there were no mean and no biases."""
+    stale_errors: bool = False
+    """Whether every step of a pass uses the errors from before the pass."""
     skips_unrated: bool = False

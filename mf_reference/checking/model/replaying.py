@@ -56,9 +56,12 @@ def replay(
 
 def chances(model: Model, case: Case, method: Method, actual: Result | None) -> list[Chance]:
     """The chances that could have given `actual`. There are none if there would be too many."""
+    fewest = case.epochs
+    if method.early_stop:
+        fewest = 0 if case.is_resumed else 1
     found = [
         Chance(orders, epochs)
-        for epochs in range(case.epochs, 0 if method.early_stop else case.epochs - 1, -1)
+        for epochs in range(case.epochs, fewest - 1, -1)
         for orders in _orders(model, case._replace(epochs=epochs), method, actual)
     ]
     complete = found and found[0].epochs == case.epochs
@@ -137,7 +140,11 @@ def _orders(
     size, count = batch_size_of(case, method) or N, len(passes(case, method))
     if method.landing or ((method.tail or method.unmerged) and N <= 4):
         size = 1  # since the order within a batch counts
-    if method.order not in RANDOM_ORDERS or N <= 1:
+    if method.order == "one drawn":  # code that draws a cell does nothing if that is missing
+        draws: list[Order] = [(place,) for place in range(N)] + ([()] if case.has_gaps else [])
+        if len(draws) ** count <= _MOST_CHANCES:
+            yield from product(draws, repeat=count)
+    elif method.order not in RANDOM_ORDERS or N <= 1:
         yield ()
     elif method.order == "sampled":
         if N ** (N * count) <= _MOST_CHANCES:

@@ -21,6 +21,7 @@ OWN_MEANS = {
     "running": "the mean of the ratings that it has met so far",
     "learnt": "learnt like a bias, without a penalty",
     "learnt with a penalty": "learnt like a bias, with a penalty at each step",
+    "learnt on average": "learnt like a bias, but from a batch's mean error and not their sum",
     "learnt from the ratings' mean": "learnt like a bias, from the mean of the ratings",
 }
 
@@ -84,6 +85,7 @@ class Simulation:
         if str(method.mean).startswith("learnt"):
             start = case.ratings.values.mean() if "from" in str(method.mean) else case.intercept
             self.parts[MEAN] = np.array([[start]])
+        self.before_the_pass = dict(self.parts)
 
     @property
     def biased(self) -> bool:
@@ -123,7 +125,8 @@ class Simulation:
         elif self.method.mean == "cells":
             centre = cells.values.sum() / (m * n)
         else:
-            of_all = self.method.mean_of_all or self.method.order == "sampled" or self.method.tail
+            draws = self.method.order in ("sampled", "one drawn")
+            of_all = self.method.mean_of_all or draws or self.method.tail
             values = self.case.ratings.values if of_all else cells.values
             values = values[values != 0] if self.method.mean_of_all else values
             centre = values.sum() / max(len(values), 1)

@@ -79,6 +79,8 @@ def _solve(run: Simulation, unknown: list[int], parts: dict[int, Array]) -> None
     target = cells.values - run.mean
     for part in parts.keys() - {*unknown, (Q, P)[side]}:
         target = target - np.vecdot(slopes[part], parts[part][cells.rows(side_of(part))])
+    if method.raw_targets and unknown[0] in (P, Q):
+        target = cells.values + run.centre
     Y, old = (np.hstack([table[part] for part in unknown]) for table in (slopes, parts))
     weights = cells.weights * gain(run, batch, side)
     ridges = np.hstack(

@@ -78,7 +78,8 @@ COUNTINGS = {
 
 def errors_of(run: Simulation, batch: Batch, width: int | None = None) -> Errors:
     """The errors of the batch's cells, from the first `width` factors or from all."""
-    method, cells, parts = run.method, batch.cells, run.parts
+    method, cells = run.method, batch.cells
+    parts = run.before_the_pass if method.stale_errors else run.parts
     if method.tail and "dot" in method.tail.terms:
         width = method.tail.kept(run.case.sizes.k)
     p, q = parts[P][cells.users, :width], parts[Q][cells.items, :width]
@@ -129,6 +130,8 @@ def data_gradient(run: Simulation, batch: Batch, part: int, errors: Errors, shar
         size, terms = np.zeros(G.shape), np.bincount(rows, minlength=len(G))[:, None]
         np.add.at(size, rows, np.abs(amounts))
         G = np.where(terms, run.noise.on_sum(G, size, terms), 0.0)
+    if part == MEAN and run.method.mean == "learnt on average":
+        G /= batch.N
     return _cut(run, part, G * gain(run, batch, side_of(part), errors), "data")
 
 

@@ -27,6 +27,8 @@ def covered(task: Task, examination: Examination) -> str:
     ]
     features += ["biases"] if task.biased else []
     sentences = [", ".join(features) or "only the plainest inputs"]
+    if task.runs_epochs and cases:
+        sentences.append(f"The longest run has {max(case.epochs for case in cases)} epochs")
     sizes = [case.sizes for case in cases if not case.name or "your data" in case.name]
     large = [one for one in sizes if _is_large(one)]
     if long := [one for one in sizes if not _is_large(one)]:

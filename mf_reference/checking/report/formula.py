@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from ..model.cells import RANDOM_ORDERS
 from ..model.descent import CLIPS, LOOPS, SHRINKS
 from ..model.forms import FORMS
 from ..model.links import MODELS, TOTALS, dropout_text
@@ -82,8 +83,8 @@ def _parts(task: Task) -> list[int]:
 
 def _steps(task: Task, method: Method) -> Iterator[str]:
     size, order = method.batch_size, method.order
-    how = {None: "as given", "any": "in any order", "sampled": "drawn with replacement"}
-    visits = how.get(order) or f"in the order {getattr(order, '__name__', order)!r}"  # type: ignore[arg-type]
+    name = getattr(order, "__name__", str(order))
+    visits = RANDOM_ORDERS.get(name, f"in the order {name!r}") if order else "as given"
     if task.oracle.steps and size != "all":
         unit = "rating r" if size == 1 else f"batch of {size or 'batch_size'} ratings r"
         yield f"for each {unit}, {visits}:"

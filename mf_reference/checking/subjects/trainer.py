@@ -76,7 +76,10 @@ class Trainer(PythonSubject):
                 raise Unusable(error if isinstance(error, Unusable) else described(error)) from None
             if self._starts is not None:
                 self._starts[shape] = start
-        return case._replace(factors=start.factors, intercept=start.intercept)
+        is_resumed = self.head_start > 0
+        return case._replace(
+            factors=start.factors, intercept=start.intercept, is_resumed=is_resumed
+        )
 
     def call(self, task: Task, case: Case) -> Outcome:
         longer, log = case._replace(epochs=case.epochs + self.head_start), DropoutLog()
