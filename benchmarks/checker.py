@@ -4,6 +4,7 @@ python -m benchmarks.checker mistakes --size 3 --stop 300
 python -m benchmarks.checker mutations
 python -m benchmarks.checker tools
 python -m benchmarks.checker speed
+python -m benchmarks.checker trainers
 """
 
 import argparse
@@ -11,6 +12,7 @@ import statistics
 import time
 import warnings
 from collections import Counter
+from functools import wraps
 from inspect import signature
 from itertools import count, product
 
@@ -19,6 +21,7 @@ import numpy as np
 import mf_reference as mf
 from tests.checking.correct_code import CORRECT, gradients_autograd
 from tests.checking.faulty_code import CODES, MUTATIONS, SLOPES, TRUE_CODES, combinations, faulty
+from tests.checking.trainers import als, module, sgd, tutorial
 
 
 def timed(work, *arguments, **keywords):
@@ -189,12 +192,50 @@ def speed(args):
     print(f"200×300, k = 16: {ours * 1e3:.0f} ms, gradcheck {theirs:.2f} s, {theirs / ours:.0f}×")
 
 
+def trainers(args):
+    """The time to a verdict on trainers that are slowed to 5 ms a call."""
+    from torch import optim, zeros
+
+    def under(optimizer, **options):
+        return module(lambda x, lr, l2: optimizer(x, lr, weight_decay=l2), **options)
+
+    def with_l1(rows, new, lr, l2):
+        return [new[0] - lr * l2 * np.sign(rows[0]), *new[1:]]
+
+    optim.SGD([zeros(1, requires_grad=True)])  # torch imports much for its first optimizer
+    for name, train in {
+        "plain SGD": sgd(),
+        "a tutorial's class": tutorial,
+        "a rate and a penalty for each part": sgd(
+            True, "ratings", (1, 2, 0.5, 0.3), (1, 3, 0.2, 0.7)
+        ),
+        "ALS, items first": als("items"),
+        "torch, SGD": under(optim.SGD),
+        "torch, Adam": under(optim.Adam),
+        "torch, AdamW": under(optim.AdamW),
+        "torch, Adam without zero_grad": under(optim.Adam, zero_grad=False),
+        "an unknown feature": sgd(tweak=with_l1),
+    }.items():
+        seconds, report = timed(mf.diagnose, _slowed(train, 0.005))
+        print(f"{name}: {report.verdict} in {seconds:.2f} s")
+
+
+def _slowed(function, seconds):
+    @wraps(function)
+    def slow(**inputs):
+        taken, result = timed(function, **inputs)
+        time.sleep(max(seconds - taken, 0))
+        return result
+
+    return slow
+
+
 def _summarise(what, times):
     print(f"{what}: median {statistics.median(times):.3f} s, slowest {max(times):.2f} s")
 
 
 def main():
-    jobs = {job.__name__: job for job in (mistakes, mutations, tools, speed)}
+    jobs = {job.__name__: job for job in (mistakes, mutations, tools, speed, trainers)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("job", choices=jobs)
     parser.add_argument("--dtype", default="float64")

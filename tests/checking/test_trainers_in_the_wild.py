@@ -115,6 +115,98 @@ def test_a_prediction_is_clamped_together_with_its_mean():
     assert codes(report) == {"own-mean", "clamped-prediction"} and "[1, 5]" in str(report)
 
 
+def visiting(visits=lambda N: range(N), rate=lambda epoch, place, epochs, loss: 1, stale=False):
+    """SGD whose epochs visit `visits(N)`, with the factor `rate` on the rate."""
+
+    def train(users, items, values, shape, rank, lr, l2, epochs):
+        P, Q = (np.random.rand(rows, rank) - 0.5 for rows in shape)
+        for epoch in range(epochs):
+            old = values - np.vecdot(P[users], Q[items])
+            for place, t in enumerate(visits(len(values))):
+                u, i, step = users[t], items[t], lr * rate(epoch, place, epochs, old @ old)
+                e = old[t] if stale else values[t] - P[u] @ Q[i]
+                P[u], Q[i] = (
+                    P[u] + step * (e * Q[i] - l2 * P[u]),
+                    Q[i] + step * (e * P[u] - l2 * Q[i]),
+                )
+        return P, Q
+
+    return train
+
+
+@pytest.mark.parametrize(
+    ("train", "matches"),
+    [
+        (visiting(lambda N: [np.random.randint(N)]), {"order": "one drawn"}),
+        (
+            visiting(rate=lambda epoch, place, epochs, loss: (1 + place) ** -0.5),
+            {"schedule": "inverse root", "lr_decay": 1, "decay_by": "step of an epoch"},
+        ),
+        (visiting(rate=lambda epoch, place, epochs, loss: 1 - epoch / epochs), {"schedule": "any"}),
+        (
+            visiting(rate=lambda epoch, place, epochs, loss: (loss % 1) ** np.sign(epoch)),
+            {"schedule": "any"},
+        ),
+    ],
+)
+def test_epochs_and_rates_of_its_own(train, matches):
+    assert mf.diagnose(train).matches == matches
+    for seed in range(3):
+        assert mf.check(train, mf.sgd_epoch, rng=seed, **matches)
+
+
+def test_any_schedule_excuses_nothing_but_the_rate():
+    train = visiting(rate=lambda epoch, place, epochs, loss: 0.5 ** (epoch * place))
+    assert not mf.diagnose(train, mf.sgd_epoch, schedule="any").ok
+
+
+def test_errors_that_are_an_epoch_old():
+    report = mf.diagnose(visiting(stale=True))
+    assert report.verdict == "faulty" and codes(report) == {"stale-state"}
+
+
+def test_a_trainer_that_needs_ten_ratings():
+    def train(R, rank, lr, l2, epochs):
+        np.partition(R[~np.isnan(R)], 9)  # as for a hit rate at 10
+        return descent(plain)(R, rank, lr, l2, epochs)
+
+    assert mf.diagnose(train).matches == {"inputs": ("ten or more",)}
+
+
+def test_a_mean_that_is_learnt_from_the_mean_error():
+    def train(R, rank, lr, l2, epochs):
+        (P, Q), mean = (np.random.rand(rows, rank) - 0.5 for rows in R.shape), 0.0
+        for _ in range(epochs):
+            E = R - mean - P @ Q.T
+            (P, Q), mean = plain(np.nan_to_num(E), P, Q, lr, l2), mean + lr * np.nanmean(E)
+        return {"P": P, "Q": Q, "mean": mean}
+
+    assert mf.diagnose(train).matches == {"mean": "learnt on average"}
+
+
+def test_factors_that_are_solved_for_without_their_biases():
+    def train(R, rank, l2, epochs):
+        P, Q = (np.random.rand(rows, rank) for rows in R.shape)
+        b, c, seen = np.zeros(len(R)), np.zeros(len(R.T)), ~np.isnan(R)
+        for _ in range(epochs):
+            P, Q = mf.als_sweep(R, (P, Q), l2=l2)
+            b = np.nansum(R - P @ Q.T - c, axis=1) / (seen.sum(1) + l2)
+            c = np.nansum(R - P @ Q.T - b[:, None], axis=0) / (seen.sum(0) + l2)
+        return P, Q, b, c
+
+    report = mf.diagnose(train)
+    assert report.verdict == "faulty" and codes(report) == {"wrong-operand", "update-order"}
+
+
+def test_a_partial_answer_does_not_choose_among_means_that_fit_alike():
+    def train(R, rank, lr, l2, epochs):
+        return descent(plain)(R - np.nanmax(R), rank, lr, l2, epochs)
+
+    mean, rest = mf.diagnose(train).findings
+    assert "fit each of these" in mean.computes and "that item's" in mean.computes
+    assert rest.code == "unexplained"
+
+
 def solver(sides, count):
     """ALS whose epoch t solves for `sides(t)`, with a row's penalty multiplied by `count`."""
 
@@ -198,9 +290,27 @@ def test_adam_with_a_small_weight_decay_built_in():
     assert mf.diagnose(train).matches == ADAM | {"batch_size": 16, "l2": 1e-5, "penalty": "batch"}
 
 
-def test_dropout_gets_advice_and_no_fault():
-    report = mf.diagnose(torch_trainer(lambda *_: 0, dropout=0.3))
-    assert report.verdict == "unexplained" and "p=0 in model.drop" in report.findings[-1].fix
+def test_dropout_is_replayed_and_its_probability_is_pinned():
+    def trainer(dropout):
+        return torch_trainer(
+            lambda P, Q, p, q: (P.square().sum() + Q.square().sum()) / 2, 0, 16, dropout
+        )
+
+    report = mf.diagnose(trainer(0.3))
+    assert report.matches == ADAM | {"batch_size": 16, "penalty": "batch", "dropout": (0.3,)}
+    assert mf.check(trainer(0.3), report.oracle, **report.matches)
+    for other in (0.2, 0):
+        changed = mf.diagnose(trainer(other), report.oracle, **report.matches)
+        assert changed.verdict == "variant" and codes(changed) == {"dropout"}
+
+
+def test_dropout_on_the_score_gets_advice_and_no_fault():
+    torch = pytest.importorskip("torch")
+    train = module(
+        lambda x, lr, l2: torch.optim.SGD(x, lr, weight_decay=l2), link=torch.nn.Dropout()
+    )
+    report = mf.diagnose(train)
+    assert report.verdict == "unexplained" and "p=0" in report.findings[-1].fix
 
 
 def test_a_rounded_decay_over_hundreds_of_steps_is_no_false_alarm():

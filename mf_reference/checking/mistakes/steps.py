@@ -140,7 +140,7 @@ def schedules(task: Task) -> Iterator[Mistake]:
         keywords = partial(declared, name, time)
         start = (0.9,) if name.startswith("exponential") else (1.0,)
         yield variant("rate", computes, fix, keywords, start=start, rarity=rarity, shows=shows)
-    yield variant("rate", f"{ANY_SCHEDULE}.", fix, {"schedule": "any"}, rarity=4, shows=has_epochs)
+    yield variant("rate", f"{ANY_SCHEDULE}.", fix, {"schedule": "any"}, rarity=3, shows=has_epochs)
 
 
 def loops(task: Task) -> Iterator[Mistake]:

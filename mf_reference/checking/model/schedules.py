@@ -49,7 +49,7 @@ def schedule_text(method: Method) -> str:
 def likeliest_rates(errors: Callable[[Array], Array], count: int, enough: float) -> Array:
     """That many factors on the rate, such that `errors` are least, or no larger than `enough`."""
     best, least = np.ones(count), np.inf
-    for start in (1.0, 0.4, 0.0):
+    for start in (1.0, 0.5, 0.0, 0.25, 0.75, 1.5):
         rates, off = _descended(errors, start ** np.arange(1, count + 1), enough)
         if off < least:
             best, least = rates, off
