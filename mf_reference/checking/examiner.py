@@ -98,13 +98,20 @@ class Examiner:
             return None
         if any(self.piling) and case.batch_size < case.sizes.N:
             return None
+        suits_start = task.draws_start and recipe is not None
+        if suits_start and self.subject.head_start > 1 and task.method.lr is None:
+            case = case._replace(lr=case.lr / 8)  # lest it settle or run away
         try:
-            case = self._started(task, case, recipe)
+            case = drawn = self.subject.started(task, case)
+            if suits_start and recipe:
+                case = for_its_start(task, recipe, drawn)
+            if not is_within(task.limits, case):
+                return None
+            if case.ratings is not drawn.ratings or case.lr != drawn.lr:
+                case = self.subject.started(task, case)
         except Unusable as error:
             answer = answer_for(task, case)
             return answer and judged(case, answer, Outcome(None, str(error)))
-        if not is_within(task.limits, case):
-            return None
         trial = self._judged(task, case)
         if trial and not trial.ok and task.method.order in RANDOM_ORDERS and trial.outcome.result:
             return self._unless_raced(task, trial)
@@ -130,16 +137,6 @@ class Examiner:
     def is_quick(self, task: Task, sizes: Sizes) -> bool:
         """Whether a few calls of that size are within what a diagnosis may take."""
         return self._measured(task).lines(sizes, batches=1) <= 4 * _LINES
-
-    def _started(self, task: Task, case: Case, recipe: Recipe | None) -> Case:
-        if not task.draws_start or recipe is None:
-            return self.subject.started(task, case)
-        if self.subject.head_start > 1 and task.method.lr is None:  # lest it settle or run away
-            case = case._replace(lr=case.lr / 8)
-        case = self.subject.started(task, case)
-        suited = for_its_start(task, recipe, case)
-        is_same = suited.ratings is case.ratings and suited.lr == case.lr
-        return case if is_same else self.subject.started(task, suited)
 
     def _judged(self, task: Task, case: Case) -> Trial | None:
         if any(self.piling):

@@ -131,6 +131,8 @@ CALLING = {
 COMPUTING = {
     "lr": Keyword(_amount, "steps"),
     "l2": Keyword(_amount, "has_loss"),
+    "bias_lr": Keyword(_amount, "steps"),
+    "bias_l2": Keyword(_amount, "has_loss"),
     "mean": Keyword(_word_or(OWN_MEANS, _signed)),
     "batch_size": Keyword(_word_or(["all"], count), "batches"),
     "scale": Keyword(_one_of(SCALES), "has_loss"),

@@ -170,7 +170,7 @@ def test_a_trainer_that_needs_ten_ratings():
         np.partition(R[~np.isnan(R)], 9)  # as for a hit rate at 10
         return descent(plain)(R, rank, lr, l2, epochs)
 
-    assert mf.diagnose(train).matches == {"inputs": ("ten or more",)}
+    assert mf.diagnose(train).matches == {"inputs": ("10 or more",)}
 
 
 def test_a_mean_that_is_learnt_from_the_mean_error():

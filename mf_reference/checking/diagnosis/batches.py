@@ -16,6 +16,7 @@ from .replay import Replay
 LONGEST = 10_100
 """The most observations in a trial that the model replays."""
 
+_SEARCHED = 4  # the largest batch that the search finds by itself
 _SIZES = (9, 65, 600, 4200)
 
 
@@ -39,8 +40,20 @@ def batch_size(
 
     longest = Sizes(2, LONGEST, 2, LONGEST)
     bounds = (*_SIZES, LONGEST) if examiner.is_quick(pinned, longest) else _SIZES
-    size = _last_true(is_one_step, 4, bounds)
+    size = _last_true(is_one_step, _SEARCHED, bounds)
     return size, [] if size is None else tried[size + 1]
+
+
+def within_a_batch(task: Task, trials: list[Trial]) -> list[Trial]:
+    """The trials that can be searched on before the size of a trainer's batches is measured.
+
+    Those of a little more than a batch would defeat it, as too many orders could have given them.
+    """
+    if not (task.draws_start and task.oracle.batches) or "batch_size" in task.keywords:
+        return trials
+    most = min(trial.case.sizes.N for trial in trials) + _SEARCHED - 1
+    is_enough = any(not trial.ok and most >= trial.case.sizes.N for trial in trials)
+    return [trial for trial in trials if most >= trial.case.sizes.N] if is_enough else trials
 
 
 def stretched(examiner: Examiner, task: Task) -> list[Trial]:

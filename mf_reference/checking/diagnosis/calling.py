@@ -8,7 +8,7 @@ import numpy as np
 
 from ..examiner import Examiner
 from ..inputs.drawing import draw
-from ..inputs.limits import LIMITS
+from ..inputs.limits import FEWEST, LIMITS
 from ..inputs.recipes import Recipe, ladder
 from ..mistakes.mistake import Mistake, variant
 from ..mistakes.observations import limit
@@ -18,7 +18,6 @@ from ..trials import Trial
 
 _UNEVEN = [Recipe("", 5, 4, 3), Recipe("", 4, 5, 2)]
 _EVEN = [Recipe("", 3, 3, 3)]
-_TEN = "ten or more"  # which the whole ladder breaks, so that it would account for anything
 
 ZEROS_MARK_GAPS = variant(
     "zero-as-missing",
@@ -78,36 +77,44 @@ def limits_of(task: Task, trials: Sequence[Trial]) -> list[Mistake]:
     if len(left) == len(trials):
         return []
     for name, one in LIMITS.items():
-        outside = [trial for trial in trials if one.broken_by(trial.case)]
+        is_open = name not in (*task.limits, *FEWEST) and (
+            task.draws_start or not one.trainers_only
+        )
         covered = [trial for trial in left if one.broken_by(trial.case)]
-        if one.trainers_only:  # which may fail on some of these and get by on others
-            fits = (
-                task.draws_start
-                and 5 * len(covered) >= len(outside)
-                and _is_plainest(covered, outside)
-            )
+        if not covered or not is_open or (name == "complete" and "M" in task.takes):
+            continue
+        outside = [trial for trial in trials if one.broken_by(trial.case)]
+        if one.is_loose:
+            fits = 5 * len(covered) >= len(outside) and _is_plainest(covered, outside)
         else:
             fits = all(trial.outcome.failure for trial in outside)
-        if (
-            covered
-            and fits
-            and name not in (*task.limits, _TEN)
-            and not (name == "complete" and "M" in task.takes)
-        ):
-            found.append(_limit(task, name, covered[0]))
+        if fits:
+            found.append((_limit(task, name, covered[0]), {_place(trial) for trial in covered}))
             left = [trial for trial in left if not one.broken_by(trial.case)]
-    # If other failures remain, their cause may well be behind these too.
-    return [one for one in found if not left or one is NAN_IN_GAPS]
+    # The cause of other failures may be behind these too, unless a trainer tells them apart.
+    elsewhere = {_place(trial) for trial in left}
+    return [
+        one
+        for one, places in found
+        if not left or one is NAN_IN_GAPS or (task.draws_start and places.isdisjoint(elsewhere))
+    ]
 
 
 def too_few(examiner: Examiner, task: Task, trials: Sequence[Trial]) -> list[Mistake]:
     """The limit of a trainer that fails on the first input, and not once it has more ratings."""
-    if not (task.draws_start and trials and trials[0].outcome.failure) or _TEN in task.limits:
+    if not (task.draws_start and trials and trials[0].outcome.failure) or task.limits & {*FEWEST}:
         return []
-    longer = task.declaring({"inputs": (_TEN,)})
-    again = examiner.trials(longer, ladder(longer)[:2], np.random.default_rng(examiner.seed))
-    is_cured = again and not any(trial.outcome.failure for trial in again)
-    return [_limit(task, _TEN, trials[0])] if is_cured else []
+    for name in FEWEST:
+        longer = task.declaring({"inputs": (name,)})
+        again = examiner.trials(longer, ladder(longer)[:1], np.random.default_rng(examiner.seed))
+        if again and not again[0].outcome.failure:
+            return [_limit(task, name, trials[0])]
+    return []
+
+
+def _place(trial: Trial) -> str:
+    """A failure without its message, such as "raises ValueError at mine.py:12"."""
+    return (trial.outcome.failure or "").partition(": ")[0]
 
 
 def _is_plainest(covered: Sequence[Trial], outside: Sequence[Trial]) -> bool:

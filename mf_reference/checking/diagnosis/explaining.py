@@ -130,7 +130,7 @@ class _Attempt:
         if self.subject.learns_mean and task.oracle.steps and task.method.mean == 0:
             learnt = Move("mean", self._known("mean", "learnt"))
             guess = guess if any(one.slot == "mean" for one in guess) else moved(guess, [learnt])
-        self._add(batches.stretched(self.examiner, task) + trials)
+        self._add(batches.stretched(self.examiner, task) + batches.within_a_batch(task, trials))
         if all(batches.is_unmoved(one) for one in self.replay.trials if not one.outcome.failure):
             return self._in_part({}, [])  # many mistakes could leave nothing, and none is shown
         misses: list[Trial] = []
@@ -256,9 +256,9 @@ class _Attempt:
         pinned, rng = self._pinned(guess), np.random.default_rng(self.examiner.seed)
         self._add(self.examiner.trials(pinned, suited(pinned, two_batches(size)), rng) + beyond)
         # Long trials are slow to search on, and a shuffle is what they most often bring to light.
-        if pinned.method.order is None and self.replay.first_miss(guess) is not None:
+        if pinned.method.order is None and (t := self.replay.first_miss(guess)) is not None:
             shuffled = moved(guess, [Move("order", self._known("order", "any"))])
-            return shuffled if self.replay.first_miss(shuffled) is None else guess
+            return shuffled if self.replay.ratios(shuffled, t) else guess
         return guess
 
     def _confirmed(self, guess: Guess) -> tuple[Examination, list[Trial]]:

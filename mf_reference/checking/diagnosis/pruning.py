@@ -9,15 +9,17 @@ from ..case import flat
 from ..mistakes.mistake import Guess, Mistake, is_plain, is_sound, keywords_of, never, without
 from ..model.cells import RANDOM_ORDERS
 from .replay import Replay
-from .search import Move, Search, moved
+from .search import Move, Search, moved, rarity_of
 
 _SIBLINGS = 12  # the most mistakes of one kind that are all tried
 _BUDGET = 2500  # steps of the model in the search for sound conventions
+_SCALES = ("scale", "l2_factor", "l2_per", "bias_l2")  # slots that can make up for one another
 _DECISIVE = 4  # times what rounding explains
 
 
 def plainest(search: Search, guess: Guess) -> Guess:
     """The guess with no mistake to spare, and a sound or commoner one wherever that fits too."""
+    guess = _with_fewer_scales(search, guess)
     for mistake in sorted(guess, key=lambda one: -one.rarity):
         rest = without(guess, mistake)
         if _says_as_much(search, rest, guess):
@@ -29,6 +31,19 @@ def plainest(search: Search, guess: Guess) -> Guess:
             if first in guess and second in guess:
                 guess = _with_one_for_two(search, guess, first, second)
     return guess
+
+
+def _with_fewer_scales(search: Search, guess: Guess) -> Guess:
+    """Scales that were piled up while the rest was unknown are looked for again, now that it is."""
+    scales = {one: numbers for one, numbers in guess.items() if one.slot in _SCALES}
+    if len(scales) < 3 or is_plain(scales):
+        return guess
+    rest = {one: numbers for one, numbers in guess.items() if one not in scales}
+    left, search.replay.budget = search.replay.budget, _BUDGET
+    found = Search(search.replay, search.catalogue).explain(rest, rarest=2)
+    search.replay.budget = left
+    is_plainer = found is not None and rarity_of(found) < rarity_of(guess)
+    return found if found and is_plainer and _says_as_much(search, found, guess) else guess
 
 
 def _with_plainer(search: Search, guess: Guess, mistake: Mistake) -> Guess:

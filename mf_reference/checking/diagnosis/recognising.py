@@ -9,6 +9,7 @@ from ..inputs.recipes import ladder
 from ..keywords import KEYWORDS
 from ..oracles import ALS_SWEEP, GRADIENTS, LOSS, PREDICT, RESIDUAL, SGD_EPOCH, Oracle
 from ..task import Task, is_trainer, task_for
+from .adaptive import constant_step
 from .batches import is_unmoved
 from .calling import runs, way_to_call
 from .replay import Replay
@@ -75,8 +76,10 @@ def _fit(examiner: Examiner, task: Task) -> tuple[bool, int, int]:
         trials += [one for one in examiner.trials(task, [recipe], rng) if not one.outcome.failure]
         if len(trials) == _TRIALS:
             break
-    if task.oracle.updates and all(map(is_unmoved, trials)):  # it just returns a number
-        return False, 0, 0
+    if task.oracle.updates and not task.draws_start and all(map(is_unmoved, trials)):
+        return False, 0, 0  # it just returns a number
+    if constant_step(task, trials):
+        return True, len(trials), -1
     if narrower := by_its_results(task, trials, fewest=4):
         task = task.declaring({"precision": narrower})
         trials = [one for one in (examiner.trial(task, old.case) for old in trials) if one]

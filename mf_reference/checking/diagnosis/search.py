@@ -21,6 +21,7 @@ from .replay import OutOfSteps, Replay
 
 _RAREST = 8  # the most that the rarities of one repair's changes add up to
 _MOST_CHANGES = 4
+_LONG = 200  # observations
 _BEHIND = 2.5  # what it costs a guess, in rarity, not to be the furthest
 
 
@@ -92,7 +93,10 @@ class Lead:
         """Guesses that do better on this trial, by the next rarest changes."""
         self.tried = self.next_up
         rarity = int(self.tried)
-        singles = ([move] for move in self._moves if move.rarity == rarity)
+        # A long trial is slow to replay, so there the short ones before it weed the moves out.
+        is_long = self.search.replay.trials[self.t].case.sizes.N > _LONG
+        pool = self._harmless(rarity) if is_long else self._moves
+        singles = ([move] for move in pool if move.rarity == rarity)
         for moves in singles if rarity == self.tried else self._together(rarity):
             if (option := self._repaired(moves)) is not None:
                 yield option

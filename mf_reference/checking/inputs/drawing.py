@@ -107,6 +107,10 @@ def with_all_numbers(task: Task, case: Case, change: Callable[[Array], Array]) -
 
 def _cells(recipe: Recipe, rng: np.random.Generator) -> tuple[Array, Array]:
     """Distinct cells in a random order. They cover as many rows as they can, and the last cell."""
+    if recipe.padding:
+        m, n, N = (size - recipe.padding for size in (recipe.m, recipe.n, recipe.size))
+        users, items = _cells(recipe._replace(m=m, n=n, N=N, padding=0), rng)
+        return np.append(users, np.arange(m, recipe.m)), np.append(items, np.arange(n, recipe.n))
     unrated = int("unrated rows" in recipe.features)
     m, n, N = recipe.m - unrated, recipe.n - unrated, recipe.size
     if "apart" in recipe.features:
@@ -133,9 +137,9 @@ def _values(task: Task, recipe: Recipe, rng: np.random.Generator) -> Array:
         values = np.full(N, 2.0**-12 if task.draws_start else 1.0)
     odd = np.array(recipe.odd[:N])
     if len(set(recipe.odd)) > 1:  # a mixture keeps whatever the limits allow
-        if limits & {"positive", "nonzero"}:
+        if limits & {"positive", "nonzero", "from 1"}:
             odd[odd == 0] = 1
-        odd = np.abs(odd) if limits & {"positive", "nonnegative"} else odd
+        odd = np.abs(odd) if limits & {"positive", "nonnegative", "from 1"} else odd
     values[: len(odd)] *= odd
     values *= recipe.scale
     return np.rint(values) if "whole" in limits and recipe.scale >= 1 else values

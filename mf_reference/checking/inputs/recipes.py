@@ -12,6 +12,7 @@ from typing import NamedTuple
 from ..model.cells import RANDOM_ORDERS
 from ..model.stepper import is_adaptive
 from ..task import Task
+from .limits import FEWEST
 
 LENGTHS = (7, 8, 9, 15, 16, 17, 31, 32, 33, 63, 64, 65, 127, 128, 129, 257, 259)
 LARGEST_BATCH = 2**16  # a larger one is checked as a single batch
@@ -42,6 +43,8 @@ class Recipe(NamedTuple):
     """The first ratings are multiplied by these."""
     features: tuple[str, ...] = ()
     """What else is unusual about it, as `drawing` reads them."""
+    padding: int = 0
+    """How many of its last users and items have one rating each, only to make up the number."""
 
     @property
     def size(self) -> int:
@@ -233,14 +236,14 @@ def _decidable(task: Task, recipe: Recipe) -> Recipe:
 
 def _within_limits(task: Task, recipe: Recipe) -> Recipe:
     limits, (m, n, k), N = task.limits, (recipe.m, recipe.n, recipe.k), recipe.size
-    if limits & {"several", "ten or more"} and min(m, n) == 1:
+    if padding := max(max(FEWEST.get(name, 0) for name in ("", *limits)) - N, 0):
+        m, n, N = m + padding, n + padding, N + padding
+    if "several" in limits and min(m, n) == 1:
         m, n = (2, 2) if max(m, n) == 1 else (max(m, 2), n + 1) if m == 1 else (m + 1, 2)
         N = max(m, n)
-    size, fewest = task.method.batch_size, 10 if "ten or more" in limits else 0
-    if task.method.drop_last and isinstance(size, int):  # less would not be looked at
-        fewest = max(fewest, size)
-    if fewest > N:
-        n, N = n + fewest - N, fewest
+    size = task.method.batch_size
+    if task.method.drop_last and isinstance(size, int) and size > N:  # less would not be looked at
+        n, N = n + size - N, size
     if "rank above 1" in limits:
         k = max(k, 2)
     if "low rank" in limits:
@@ -252,4 +255,4 @@ def _within_limits(task: Task, recipe: Recipe) -> Recipe:
     if "complete" in limits and (not recipe.name or recipe.N is None):
         N = m * n
     penalised = recipe.penalised or "penalised" in limits
-    return recipe._replace(m=m, n=n, k=k, N=N, penalised=penalised)
+    return recipe._replace(m=m, n=n, k=k, N=N, penalised=penalised, padding=padding)

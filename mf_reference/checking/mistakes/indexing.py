@@ -286,6 +286,7 @@ def tails(task: Task) -> Iterator[Mistake]:
             computes = f"Only {text.format(axis)} {noun} {uses.get(terms, 'are used')}."
             tail = Tail(axis, kept, terms)
             rarity = 2 if terms in (("cells",), ("dot",), ("dot", "data", "penalty")) else 3
+            rarity += task.draws_start and text != "the first {0} − 1"  # blocks are for kernels
             yield fault(
                 "dropped-tail",
                 computes,

@@ -88,8 +88,13 @@ def penalty_scales(task: Task) -> Iterator[Mistake]:
     if task.biased:
         computes += " The biases have none."
         yield sound(computes, fix, lambda c: {"l2_factor": (c, c, 0, 0)}, start=(1,), rarity=1)
+    if task.biased and task.draws_start:
+        computes = "The biases have a penalty of their own, with λ = {0}."
+        own_l2 = partial(variant, "penalty-scale", computes, "Give them l2 too.")
+        yield own_l2(lambda c: {"bias_l2": c}, start=(0.1,), rarity=1)
     for name, divisor in DIVISORS.items():
         computes, rarity = f"The penalty is divided by {divisor.text}.", 1 if name == "N" else 2
+        computes += " For a bias, k is 1." if task.biased and name.endswith("k") else ""
         yield sound(computes, fix, {"l2_per": name}, slot="l2_per", rarity=rarity)
     computes = "The penalty's gradient is {0}·λp for P and {1}·λq for Q."
     yield sound(

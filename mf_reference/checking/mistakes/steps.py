@@ -110,6 +110,8 @@ def rates(task: Task) -> Iterator[Mistake]:
         yield rate(computes, keywords=lambda *c: {"lr_factor": (1, *c)}, start=(1, 1, 1), rarity=3)
         still = {"The biases are": (0, 0), "user_bias is": (0, 1), "item_bias is": (1, 0)}
         if task.draws_start:
+            computes = "The biases have a rate of their own, η = {0}."
+            yield rate(computes, keywords=lambda c: {"bias_lr": c}, start=(0.01,))
             for parts, factors in still.items():
                 yield rate(f"{parts} not trained.", keywords={"lr_factor": (1, 1, *factors)})
     fix = "Step every part and keep the result. Unlike +=, P + step changes nothing."
@@ -166,8 +168,11 @@ def sweeps(task: Task) -> Iterator[Mistake]:
     if task.biased:
         fix += " Solve for a bias together with its row."
         orders |= dict.fromkeys(permutations(("P", "user_bias", "Q", "item_bias")), 2)
+    if task.biased and task.draws_start:
+        orders |= {("P", "Q"): 1, ("Q", "P"): 2}
     for sides, rarity in orders.items():
         computes = f"It solves for {', then '.join(sides)}."
+        computes += " The biases stay as they start." if set(sides) == {"P", "Q"} else ""
         yield variant("update-order", computes, fix, {"sides": sides}, rarity=rarity)
     if task.runs_epochs:
         computes = "An epoch solves for one side only, and the next epoch for the other."

@@ -155,7 +155,7 @@ class Stepping:
             self.stepper.begin("epoch")
             whole = run.epoch(number) if number and run.chance.orders else run.first
             for place, batch in enumerate(self._batches(whole)):
-                self._step(batch, this, self._rate(this.epoch, steps, place))
+                self._step(batch, this, self._decay(this.epoch, steps, place))
                 steps += 1
             run.passes_made += 1
             run.before_the_pass = dict(run.parts)
@@ -170,18 +170,18 @@ class Stepping:
         for start in range(0, count - (count % size if self.method.drop_last else 0), size):
             yield Batch(whole.cells.take(slice(start, start + size)), whole.case, whole)
 
-    def _rate(self, epoch: int, step: int, place: int) -> float:
-        """The rate of a step, which has that place in its epoch."""
+    def _decay(self, epoch: int, step: int, place: int) -> float:
+        """The factor on the rate of a step, which has that place in its epoch."""
         run, method = self.run, self.method
         if method.schedule is None:
-            return run.lr
+            return 1.0
         if method.schedule == "any":
             rates = (1.0, *run.chance.rates)
-            return run.lr * rates[min(epoch, len(rates) - 1)]
+            return rates[min(epoch, len(rates) - 1)]
         t = {"epoch": epoch, "step": step, "step of an epoch": place}[method.decay_by]
-        return run.lr * SCHEDULES[method.schedule].of(t, method.lr_decay)
+        return SCHEDULES[method.schedule].of(t, method.lr_decay)
 
-    def _step(self, batch: Batch, this: Pass, lr: float) -> None:
+    def _step(self, batch: Batch, this: Pass, decay: float) -> None:
         run, method = self.run, self.method
         self.stepper.begin("step")
         if method.mean == "running":
@@ -193,7 +193,7 @@ class Stepping:
             moving = [part for part in phase.parts if part in run.parts and part in this.parts]
             gradients = {part: self._gradients(batch, part, errors) for part in moving}
             for part, pieces in self._clipped(gradients).items():
-                rate = lr * run.factor_for(method.lr_factor, part)
+                rate = decay * run.rate_for(part)
                 self._keep(part, self._moved(batch, part, pieces, rate, errors), this)
 
     def _gradients(self, batch: Batch, part: int, errors: Errors) -> list[Array]:

@@ -44,6 +44,9 @@ class Method(NamedTuple):
     lr: float | None = None
     """A rate that the code has built in. If None it uses the one that it is given, as for l2."""
     l2: float | None = None
+    bias_lr: float | None = None
+    """A rate that it has built in for the biases alone. `bias_l2` is such a penalty."""
+    bias_l2: float | None = None
     mean: float | str | None = None
     batch_size: int | str | None = None
     scale: str = "half"

@@ -1,6 +1,7 @@
 """Replaying a case on the model, where chance and rounding leave some of the result open."""
 
 from collections.abc import Callable, Iterator
+from functools import cache
 from itertools import combinations, permutations, product
 from typing import NamedTuple
 
@@ -20,6 +21,7 @@ Model = Callable[[Simulation], Result]
 """One of the functions in `outputs`."""
 
 _MOST_CHANCES = 36
+_MOST_TIED = 6
 _MOST_RATES = 3  # epochs with a rate of their own. More cannot be told apart.
 _MOST_TWINS = 8
 _NEAR = 100  # times the allowance: a miss by less may be down to twins whose errors cancelled
@@ -149,25 +151,33 @@ def _orders(
     elif method.order == "sampled":
         if N ** (N * count) <= _MOST_CHANCES:
             yield from product(product(range(N), repeat=N), repeat=count)
-    elif size >= N or _is_order_free(case, method, size):
+    elif size >= N or not (tied := _tied(case, method, size, N)):
         yield ()
-    elif N <= 4:
-        distinct = {_batched(order, size): order for order in permutations(range(N))}
-        if len(distinct) ** count <= _MOST_CHANCES:
-            yield from product(distinct.values(), repeat=count)
+    elif len(tied) <= _MOST_TIED:
+        free = [place for place in range(N) if place not in tied]
+        if len(shuffles := _shuffles(len(tied), size)) ** count <= _MOST_CHANCES:
+            orders = [(*(tied[place] for place in shuffle), *free) for shuffle in shuffles]
+            yield from product(orders, repeat=count)
     elif count == 1 and N - size <= 2 and not method.mask:
         yield from ((order,) for order in _with_last_batch(model, case, method, size, actual))
 
 
-def _batched(order: Order, size: int) -> tuple[frozenset[int], ...]:
-    return tuple(frozenset(order[start : start + size]) for start in range(0, len(order), size))
+@cache
+def _shuffles(count: int, size: int) -> list[Order]:
+    """An order for each way to fill batches of that size with that many observations."""
+
+    def batches(order: Order) -> tuple[frozenset[int], ...]:
+        return tuple(frozenset(order[start : start + size]) for start in range(0, count, size))
+
+    return list({batches(order): order for order in permutations(range(count))}.values())
 
 
-def _is_order_free(case: Case, method: Method, size: int) -> bool:
-    """Whether no observation can affect another: they share no row, and nothing else either."""
-    ratings, N = case.ratings, case.sizes.N
-    if method.mask or min(len(np.unique(ratings.users)), len(np.unique(ratings.items))) < N:
-        return False
+def _tied(case: Case, method: Method, size: int, N: int) -> list[int]:
+    """The observations whose place in the order matters. Mostly, it is those that share a row."""
+    users, items = case.ratings.users, case.ratings.items
+    share_a_row = (np.bincount(users)[users] > 1) | (np.bincount(items)[items] > 1)
+    if method.mask or (share_a_row.any() and (size > 1 or method.pairs or method.zeros)):
+        return list(range(N))
     by_size = method.scale in ("mean", "half_mean") or method.data_per or method.l2_per
     ties = (
         not is_lazy(method) or method.clock == "step" or method.optimizer == "sparse_adam",
@@ -178,7 +188,7 @@ def _is_order_free(case: Case, method: Method, size: int) -> bool:
         method.clip == "norm" or method.tail or method.timing or method.reset,
         any(method.carried) or any(method.shared) or callable(method.penalty),
     )
-    return not any(ties)
+    return list(range(N)) if any(ties) else np.flatnonzero(share_a_row).tolist()
 
 
 def _with_last_batch(

@@ -9,7 +9,7 @@ from ...aliases import Array
 from ..case import Case, Result
 from ..tolerance.precision import Precision
 from .cells import Batch, Cells, seen
-from .method import ITEM_BIAS, ITEMS, MEAN, USER_BIAS, USERS, Method
+from .method import ITEM_BIAS, ITEMS, MEAN, USER_BIAS, USERS, Method, P, Q
 
 Order = tuple[int, ...]
 
@@ -111,6 +111,11 @@ class Simulation:
     def result(self, parts: dict[int, Array]) -> Result:
         """Matrices for the parts, in the shapes that the factors have."""
         return tuple(parts[part].reshape(x.shape) for part, x in enumerate(self.case.factors))
+
+    def rate_for(self, part: int) -> float:
+        if self.method.bias_lr is not None and part not in (P, Q):
+            return self.method.bias_lr
+        return self.lr * self.factor_for(self.method.lr_factor, part)
 
     def factor_for(self, factors: Sequence[float], part: int) -> float:
         """A part's entry in a tuple of four. A learnt mean goes with the biases."""

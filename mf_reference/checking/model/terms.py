@@ -149,11 +149,16 @@ def strength(
 ) -> tuple[Amount, Array]:
     """λ and ρ for one part: the penalty's weight, and how often each row's counts."""
     method, side = run.method, side_of(part)
-    l2: Amount = run.l2 * run.factor_for(method.l2_factor, part) * method.penalty_sign
+    l2: Amount = run.l2 * run.factor_for(method.l2_factor, part)
+    if method.bias_l2 is not None and part not in (P, Q):
+        l2 = method.bias_l2
+    l2 *= method.penalty_sign
     if part == MEAN:
         return l2, np.array([[float("penalty" in str(method.mean))]])
     if method.l2_per:
         l2 = l2 / DIVISORS[method.l2_per].of(batch, side)
+        if method.l2_per.endswith("k") and part not in (P, Q):  # a bias has one column, and not k
+            l2 = l2 * run.case.sizes.k
     visits = batch.cells.counted * share
     if isinstance(method.penalty, str):
         rho = COUNTINGS[method.penalty].of(batch, side, visits)
@@ -188,7 +193,7 @@ def gradient(
         side = side_of(part)
         pulled, penalised = (only * x for x in run.method.landing(side, batch.cells.rows(side)))
     data = data_gradient(run, batch, part, errors, pulled)
-    slope = penalty(run, batch, part, errors, penalised)[1] if run.l2 else 0.0
+    slope = penalty(run, batch, part, errors, penalised)[1] if run.l2 or run.method.bias_l2 else 0.0
     return (-data, -slope) if run.method.negated else (data, slope)
 
 

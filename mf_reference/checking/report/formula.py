@@ -107,7 +107,12 @@ def _steps(task: Task, method: Method) -> Iterator[str]:
 def _step(task: Task, method: Method, part: int, letter: str, pull: str) -> str:
     factor = method.l2_factor[part] * (method.l2 != 0) * (method.penalty != "decoupled")
     factor *= method.shrink == "with the step"
+    is_bias = part not in (P, Q)
+    if is_bias and method.bias_l2 is not None:
+        factor = 1
     penalty = _times(factor, f"λ{letter}", method.l2_per) if factor else ""
+    if is_bias:  # it has one column
+        penalty = penalty.replace("·k", "").replace("/k", "")
     flip = -1 if method.negated else 1
     data_sign, penalty_sign = flip * method.data_sign, flip * method.penalty_sign
 
@@ -144,6 +149,9 @@ def _remarks(task: Task, method: Method) -> Iterator[str]:
     numbers = {"η": method.lr if task.oracle.steps else None, "λ": method.l2}
     if fixed := [f"{letter} = {value:g}" for letter, value in numbers.items() if value]:
         yield f"{' and '.join(fixed)}."
+    numbers = {"η": method.bias_lr, "λ": method.bias_l2}
+    if fixed := [f"{letter} = {value:g}" for letter, value in numbers.items() if value is not None]:
+        yield f"For the biases, {' and '.join(fixed)}."
     if method.optimizer != "plain":
         optimizer = optimizer_of(method)
         settings = optimizer.settings | (

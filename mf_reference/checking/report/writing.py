@@ -24,7 +24,7 @@ def report_on(examiner: Examiner, task: Task, found: Explanation, is_named: bool
     shown = {one: numbers for one, numbers in found.guess.items() if is_named or not one.is_implied}
     causes = [findings.STALE] if found.is_stale else []
     causes += findings.overwrites([*first, *trials])
-    causes += findings.ignored(subject, task) + findings.symmetric_start(task, trials)
+    causes += findings.ignored(subject, pinned) + findings.symmetric_start(task, trials)
     is_faulty = bool(causes) or not is_sound(found.guess)
     causes += findings.named(shown)
     nothing_ran = len(found.failures) == len(trials)

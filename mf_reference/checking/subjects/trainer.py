@@ -180,7 +180,7 @@ class Trainer(PythonSubject):
         return lambda case: case._replace(epochs=self._fewest)
 
     def _drop_what_it_ignores(self, task: Task, case: Case) -> None:
-        """Code that ignores `lr` or `epochs` has a number of its own, which is then looked for."""
+        """Code that ignores `lr`, `l2` or `epochs` may have its own, which is then looked for."""
 
         def is_idle(name: str, *values: float) -> bool:
             try:
@@ -190,12 +190,12 @@ class Trainer(PythonSubject):
             return all(_same(runs[0], run) for run in runs[1:])
 
         # Code that stops early, or keeps its best epoch, still differs when it runs none.
-        tried = {"epochs": (0, 1, 5), "lr": (case.lr, 2 * case.lr)}
+        tried = {"epochs": (0, 1, 5), "lr": (case.lr, 2 * case.lr), "l2": (case.l2, 8 * case.l2)}
         idle = [name for name in tried if name in self.takes and is_idle(name, *tried[name])]
-        if len(idle) == 1 and set(tried) <= set(self.takes):
-            self.ignored = {idle[0]: getattr(case, idle[0])}
+        if idle and {"epochs", "lr"} & {*self.takes} - {*idle}:
+            self.ignored = {name: getattr(case, name) for name in idle}
             self.takes = tuple(name for name in self.takes if name not in idle)
-        elif idle == ["epochs"]:
+        elif "epochs" in idle and "lr" not in idle:
             raise ValueError(
                 "The trainer ignores epochs: it returns the same factors after 1 as after 5. Look "
                 "for a loop with a fixed bound, or an argument that is not passed on."
@@ -222,7 +222,7 @@ def _other_ratings(case: Case) -> Case:
 
     The order matters to code that draws each row when it first meets it.
     """
-    case = case.with_values(case.ratings.values[::-1] + 1)
+    case = case.with_values(case.ratings.values[::-1] - 1)
     kept = np.arange(case.sizes.N)
     if case.has_gaps:
         spare = _is_spare(case.ratings.users) & _is_spare(case.ratings.items)
