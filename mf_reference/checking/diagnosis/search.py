@@ -194,10 +194,10 @@ class Lead:
         return replace(move, numbers=numbers, free=free)
 
     def _anchor(self, option: Guess, free: Free) -> int | None:
-        """The first earlier trial that a number affects."""
-        return next(
-            (s for s in range(self.t) if affects(self.search.replay, option, free, s)), None
-        )
+        """The first earlier trial that a number affects, of those that can tell."""
+        replay = self.search.replay
+        telling = (s for s in range(self.t) if replay.ratios(self.guess, s) is not None)
+        return next((s for s in telling if affects(replay, option, free, s)), None)
 
     def _wanted(self, s: int) -> frozenset[int]:
         replay = self.search.replay

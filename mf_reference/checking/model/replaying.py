@@ -22,6 +22,7 @@ Model = Callable[[Simulation], Result]
 
 _MOST_CHANCES = 36
 _MOST_TIED = 6
+_MOST_UNMERGED = 300  # observations. Each gets a whole gradient, so the work is quadratic.
 _MOST_RATES = 3  # epochs with a rate of their own. More cannot be told apart.
 _MOST_TWINS = 8
 _NEAR = 100  # times the allowance: a miss by less may be down to twins whose errors cancelled
@@ -58,6 +59,8 @@ def replay(
 
 def chances(model: Model, case: Case, method: Method, actual: Result | None) -> list[Chance]:
     """The chances that could have given `actual`. There are none if there would be too many."""
+    if method.unmerged and case.sizes.N > _MOST_UNMERGED:
+        return []
     fewest = case.epochs
     if method.early_stop:
         fewest = 0 if case.is_resumed else 1
