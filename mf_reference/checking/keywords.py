@@ -10,10 +10,11 @@ from ..optimizers import BUILT_IN, Optimizer
 from ..validation import choice, count, number
 from .inputs.limits import LIMITS
 from .model.cells import ORDERS, RANDOM_ORDERS, RESCALINGS
-from .model.descent import CLIPS, LOOPS, SHRINKS, UPDATES
+from .model.clipping import CLIPS
+from .model.descent import LOOPS, SHRINKS, UPDATES
 from .model.forms import FORMS
 from .model.links import MODELS, TOTALS
-from .model.schedules import SCHEDULES, TIMES
+from .model.schedules import ENDINGS, SCHEDULES, TIMES
 from .model.simulation import OWN_MEANS
 from .model.solving import SOLVERS, UNKNOWNS
 from .model.terms import COUNTINGS, DIVISORS
@@ -148,7 +149,7 @@ COMPUTING = {
     "loop": Keyword(_one_of(LOOPS), "steps"),
     "passes": Keyword(count, "updates"),
     "early_stop": Keyword(_flag, "updates"),
-    "schedule": Keyword(_one_of([*SCHEDULES, "any"]), "steps"),
+    "schedule": Keyword(_one_of([*SCHEDULES, *ENDINGS, "any"]), "steps"),
     "lr_decay": Keyword(_amount, "steps"),
     "decay_by": Keyword(_one_of(TIMES), "steps"),
     "order": Keyword(_order, "batches"),
@@ -160,6 +161,7 @@ COMPUTING = {
     "clock": Keyword(_one_of(["row", "step"]), "steps"),
     "clip": Keyword(_one_of(CLIPS), "steps"),
     "clip_at": Keyword(_amount, "steps"),
+    "clips_penalty": Keyword(_flag, "steps"),
     "sides": Keyword(_several(_one_of(UNKNOWNS)), "solves"),
     "half_sweeps": Keyword(_flag, "solves"),
     "solver": Keyword(_one_of(SOLVERS), "solves"),

@@ -159,15 +159,19 @@ class _Attempt:
         return self._in_part(guess, misses)
 
     def _adam(self, step: float) -> Guess:
-        """The likeliest adaptive optimizer, whose first step is as long as its rate."""
+        """The likeliest adaptive optimizer, whose first step is as long as its rate.
+
+        It hides the scale of the loss, so the guess has the one that torch's losses have.
+        """
         own_rates = (one for one in self.search.catalogue if one.slot == "lr")
         rate = {one: (float(f"{step:.2g}"),) for one in own_rates}
-        return {self._known("optimizer", "adam"): (), **rate}
+        scale = {} if "scale" in self.task.keywords else {self._known("scale", "sum"): ()}
+        return {self._known("optimizer", "adam"): (), **scale, **rate}
 
     def _known(self, keyword: str, value: str) -> Mistake:
-        """The mistake that this keyword alone declares."""
+        """The first mistake that this keyword declares."""
         known = self.search.catalogue
-        return next(one for one in known if one.declaring(one.start) == {keyword: value})
+        return next(one for one in known if one.declaring(one.start).get(keyword) == value)
 
     def _add(self, trials: Sequence[Trial]) -> bool:
         """Let the search see these trials, unless they are too long to replay."""

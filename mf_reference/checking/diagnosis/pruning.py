@@ -19,7 +19,11 @@ _DECISIVE = 4  # times what rounding explains
 
 def plainest(search: Search, guess: Guess) -> Guess:
     """The guess with no mistake to spare, and a sound or commoner one wherever that fits too."""
-    guess = _with_fewer_scales(search, guess)
+    scales = {one: numbers for one, numbers in guess.items() if one.slot in _SCALES}
+    if len(scales) >= 3 and not is_plain(scales):
+        guess = _searched_again(search, guess, list(scales))
+    if vague := list(filter(_fits_any_rate, guess)):
+        guess = _searched_again(search, guess, vague)
     for mistake in sorted(guess, key=lambda one: -one.rarity):
         rest = without(guess, mistake)
         if _says_as_much(search, rest, guess):
@@ -33,17 +37,19 @@ def plainest(search: Search, guess: Guess) -> Guess:
     return guess
 
 
-def _with_fewer_scales(search: Search, guess: Guess) -> Guess:
-    """Scales that were piled up while the rest was unknown are looked for again, now that it is."""
-    scales = {one: numbers for one, numbers in guess.items() if one.slot in _SCALES}
-    if len(scales) < 3 or is_plain(scales):
-        return guess
-    rest = {one: numbers for one, numbers in guess.items() if one not in scales}
+def _searched_again(search: Search, guess: Guess, loose: list[Mistake]) -> Guess:
+    """The guess without mistakes that were taken while the rest was unknown, if others will do."""
+    rest = {one: numbers for one, numbers in guess.items() if one not in loose}
+    among = [one for one in search.catalogue if not _fits_any_rate(one)]
     left, search.replay.budget = search.replay.budget, _BUDGET
-    found = Search(search.replay, search.catalogue).explain(rest, rarest=2)
+    found = Search(search.replay, among).explain(rest, rarest=2)
     search.replay.budget = left
     is_plainer = found is not None and rarity_of(found) < rarity_of(guess)
     return found if found and is_plainer and _says_as_much(search, found, guess) else guess
+
+
+def _fits_any_rate(mistake: Mistake) -> bool:
+    return mistake.declaring(mistake.start).get("schedule") == "any"
 
 
 def _with_plainer(search: Search, guess: Guess, mistake: Mistake) -> Guess:

@@ -40,6 +40,7 @@ GROUPS = [
     Group(steps.batches, "batches"),
     Group(steps.rates, "steps"),
     Group(steps.schedules, "steps"),
+    Group(steps.clipping, "steps"),
     Group(steps.loops, "updates"),
     Group(steps.sweeps, "solves"),
     Group(optimizers.optimizers, "steps"),

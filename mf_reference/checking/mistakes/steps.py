@@ -6,11 +6,15 @@ from itertools import permutations, product
 
 from ..case import Case
 from ..model.cells import ORDERS
-from ..model.descent import CLIPS, LOOPS, UPDATES
-from ..model.schedules import ANY_SCHEDULE, SCHEDULES, TIMES
+from ..model.clipping import CLIPS, LATE_PENALTY
+from ..model.descent import LOOPS, UPDATES
+from ..model.schedules import ANY_SCHEDULE, ENDINGS, SCHEDULES, TIMES
 from ..model.solving import SOLVERS
 from ..task import Task
 from .mistake import Mistake, always, fault, has_several, variant
+from .scales import is_penalised
+
+_USUAL_LIMITS = {"norm": (1, 5, 10), "entry": (1, 5)}  # a fit finds one only while it clips
 
 DROPS_LAST = variant(
     "dropped-tail",
@@ -119,10 +123,20 @@ def rates(task: Task) -> Iterator[Mistake]:
         yield fault("rate", f"{part} is never changed.", fix, {"lr_factor": shares})
     computes = "Every part steps at {0} times the rate."
     yield rate(computes, keywords=lambda c: {"lr_factor": c}, start=(1,), rarity=3)
+
+
+def clipping(task: Task) -> Iterator[Mistake]:
+    clips = partial(variant, "clipping", fix="Do not clip.")
     for name, text in CLIPS.items():
+        for limit in _USUAL_LIMITS.get(name, ()):
+            yield clips(
+                f"Before a step, {text.format(limit)}.", keywords={"clip": name, "clip_at": limit}
+            )
         keywords = partial(lambda name, c: {"clip": name, "clip_at": c}, name)
         computes = f"Before a step, {text.replace(':g', '')}."
-        yield variant("clipping", computes, "Do not clip.", keywords, start=(0.25,), rarity=3)
+        yield clips(computes, keywords=keywords, start=(0.25,), rarity=3)
+    late = {"clips_penalty": False}
+    yield clips(LATE_PENALTY, keywords=late, rarity=1, after="clip", shows=is_penalised(task))
 
 
 def schedules(task: Task) -> Iterator[Mistake]:
@@ -142,6 +156,9 @@ def schedules(task: Task) -> Iterator[Mistake]:
         keywords = partial(declared, name, time)
         start = (0.9,) if name.startswith("exponential") else (1.0,)
         yield variant("rate", computes, fix, keywords, start=start, rarity=rarity, shows=shows)
+    for name, ending in ENDINGS.items():
+        computes = f"{TIMES['epoch']}, counted from 0, the rate is {ending.text}."
+        yield variant("rate", computes, fix, {"schedule": name}, shows=has_epochs)
     yield variant("rate", f"{ANY_SCHEDULE}.", fix, {"schedule": "any"}, rarity=3, shows=has_epochs)
 
 

@@ -8,12 +8,13 @@ import numpy as np
 from ...aliases import Array
 from ..case import Case
 from .cells import Batch
+from .clipping import clipped
 from .links import Errors
 from .method import ITEM_BIAS, MEAN, USER_BIAS, Method, P, Q, side_of
-from .schedules import SCHEDULES
+from .schedules import ENDINGS, SCHEDULES
 from .simulation import Simulation
 from .stepper import Stepper
-from .terms import errors_of, gradient, strength
+from .terms import errors_of, gradient, penalty, strength
 
 _USERS, _ITEMS = (P, USER_BIAS, MEAN), (Q, ITEM_BIAS)
 _BIASES, _ALL = (USER_BIAS, ITEM_BIAS, MEAN), (P, Q, USER_BIAS, ITEM_BIAS, MEAN)
@@ -121,11 +122,6 @@ SHRINKS = {
     "after the step": "after the step, by multiplying the row by 1 − ηλ",
     "proximal": "after the step, by dividing the row by 1 + ηλ",
 }
-CLIPS = {
-    "entry": "each entry of a gradient is clipped to ±{0:g}",
-    "row": "each row of a gradient is shortened to a length of {0:g}",
-    "norm": "the whole gradient is shortened to a length of {0:g}",
-}
 
 
 def passes(case: Case, method: Method) -> list[Pass]:
@@ -179,6 +175,8 @@ class Stepping:
             rates = (1.0, *run.chance.rates)
             return rates[min(epoch, len(rates) - 1)]
         t = {"epoch": epoch, "step": step, "step of an epoch": place}[method.decay_by]
+        if method.schedule in ENDINGS:
+            return ENDINGS[method.schedule].of(epoch, run.asked_for)
         return SCHEDULES[method.schedule].of(t, method.lr_decay)
 
     def _step(self, batch: Batch, this: Pass, decay: float) -> None:
@@ -192,7 +190,9 @@ class Stepping:
                 errors = errors_of(run, batch, this.width)
             moving = [part for part in phase.parts if part in run.parts and part in this.parts]
             gradients = {part: self._gradients(batch, part, errors) for part in moving}
-            for part, pieces in self._clipped(gradients).items():
+            if method.clip:
+                gradients = self._clipped(batch, gradients, errors)
+            for part, pieces in gradients.items():
                 rate = decay * run.rate_for(part)
                 self._keep(part, self._moved(batch, part, pieces, rate, errors), this)
 
@@ -209,20 +209,15 @@ class Stepping:
             self.carried[part] = self.carried[part] + piles_data * data + piles_penalty * slope
         return [total]
 
-    def _clipped(self, gradients: dict[int, list[Array]]) -> dict[int, list[Array]]:
-        how, limit = self.method.clip, self.method.clip_at
-        if how is None:
-            return gradients
-        whole = sum((g**2).sum() for pieces in gradients.values() for g in pieces) ** 0.5
-
-        def clipped(g: Array) -> Array:
-            if how == "entry":
-                return g.clip(-limit, limit)
-            # torch's clip_grad_norm_ adds the 1e-6.
-            length = np.linalg.norm(g, axis=1, keepdims=True) if how == "row" else whole + 1e-6
-            return g * (limit / np.maximum(length, limit))
-
-        return {part: list(map(clipped, pieces)) for part, pieces in gradients.items()}
+    def _clipped(
+        self, batch: Batch, gradients: dict[int, list[Array]], errors: Errors
+    ) -> dict[int, list[Array]]:
+        if self.method.clips_penalty:
+            return clipped(self.method, gradients)
+        late = {part: penalty(self.run, batch, part, errors)[1] for part in gradients}
+        data = {part: [g - late[part] for g in pieces] for part, pieces in gradients.items()}
+        short = clipped(self.method, data)
+        return {part: [g + late[part] for g in pieces] for part, pieces in short.items()}
 
     def _moved(
         self, batch: Batch, part: int, pieces: list[Array], lr: float, errors: Errors

@@ -74,6 +74,7 @@ class Method(NamedTuple):
     clock: str | None = None
     clip: str | None = None
     clip_at: float = 1.0
+    clips_penalty: bool = True
     sides: tuple[str, ...] = ("users", "items")
     half_sweeps: bool = False
     solver: str = "exact"

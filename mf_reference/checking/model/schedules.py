@@ -10,7 +10,7 @@ from .method import Method
 
 
 class Decay(NamedTuple):
-    """The factor on the rate at time t, counted from 0, given the number `lr_decay`."""
+    """The factor on the rate at time t, counted from 0, given one number, such as `lr_decay`."""
 
     text: str
     of: Callable[[int, float], float]
@@ -22,6 +22,11 @@ SCHEDULES = {
     "inverse": Decay("η/(1 + {0:g}·t)", lambda t, decay: 1 / (1 + decay * t)),
     "inverse root": Decay("η/√(1 + {0:g}·t)", lambda t, decay: (1 + decay * t) ** -0.5),
 }
+ENDINGS = {
+    "cosine": Decay("η·(1 + cos(πt/epochs))/2", lambda t, end: (1 + np.cos(np.pi * t / end)) / 2),
+    "linear": Decay("η·(1 − t/epochs)", lambda t, end: 1 - t / end),
+}
+"""Schedules whose number is that of the epochs."""
 TIMES = {
     "epoch": "In epoch t",
     "step": "At step t",
@@ -29,10 +34,7 @@ TIMES = {
 }
 """What a schedule's t counts."""
 
-ANY_SCHEDULE = (
-    "After the first epoch, each has a rate of its own, as when that follows the loss or the "
-    "number of epochs"
-)
+ANY_SCHEDULE = "After the first epoch, each has a rate of its own, as when that follows the loss"
 """For schedule="any". Those rates are left to chance, and `likeliest_rates` finds them."""
 
 _FASTEST = 4.0  # times the first epoch's rate
@@ -42,7 +44,7 @@ _NUDGE = 1e-7
 def schedule_text(method: Method) -> str:
     if method.schedule == "any":
         return f"{ANY_SCHEDULE}."
-    rate = SCHEDULES[str(method.schedule)].text.format(method.lr_decay)
+    rate = (SCHEDULES | ENDINGS)[str(method.schedule)].text.format(method.lr_decay)
     return f"{TIMES[method.decay_by]}, counted from 0, the rate is {rate}."
 
 

@@ -71,6 +71,7 @@ class Simulation:
         self, case: Case, method: Method, chance: Chance = _NOTHING, noise: Jitter | None = None
     ) -> None:
         self.case = case if chance.epochs is None else case._replace(epochs=chance.epochs)
+        self.asked_for = case.epochs
         self.method, self.chance, self.noise = method, chance, noise
         self.parts = {part: x.reshape(len(x), -1) for part, x in enumerate(case.factors)}
         self.lr = case.lr if method.lr is None else method.lr

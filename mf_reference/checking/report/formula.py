@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from ..model.cells import RANDOM_ORDERS
-from ..model.descent import CLIPS, LOOPS, SHRINKS
+from ..model.clipping import CLIPS, LATE_PENALTY
+from ..model.descent import LOOPS, SHRINKS
 from ..model.forms import FORMS
 from ..model.links import MODELS, TOTALS, dropout_text
 from ..model.method import ITEM_BIAS, USER_BIAS, Method, P, Q
@@ -167,6 +168,8 @@ def _remarks(task: Task, method: Method) -> Iterator[str]:
         yield schedule_text(method)
     if method.clip:
         yield f"Before a step, {CLIPS[method.clip].format(method.clip_at)}."
+    if not method.clips_penalty:
+        yield LATE_PENALTY
     if method.dropout:
         yield dropout_text(method.dropout)
     if method.nonnegative:
