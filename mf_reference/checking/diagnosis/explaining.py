@@ -21,7 +21,7 @@ from ..tolerance.precision import PRECISIONS
 from ..trials import Trial
 from . import adaptive, batches, calling, rounding
 from .pruning import doubtful, plainest, sound_instead
-from .remainder import Remainder, partial_answer
+from .remainder import Remainder, beyond_the_unexplained, partial_answer
 from .replay import Replay
 from .search import Move, Search, moved
 
@@ -138,10 +138,10 @@ class _Attempt:
             self._require_precision(guess)
             found = self.search.explain(guess, patience=_PATIENCE)
             if found is None:
-                guess = self.search.best
-                self._require_precision(guess)
-                self._require_accuracy(guess)
-                break
+                guess = self._going_on(self.search.best)
+                if self.replay.first_miss(guess) is not None:
+                    break
+                found, self.replay.budget = guess, _PATIENCE
             left, self.replay.budget = self.replay.budget, np.inf
             guess = self._with_batch_size(found)
             if self.replay.first_miss(guess) is not None:
@@ -157,6 +157,17 @@ class _Attempt:
                 return self._in_part(guess, misses)
             self.replay.budget = left
         return self._in_part(guess, misses)
+
+    def _going_on(self, best: Guess) -> Guess:
+        """Past the trial that has stopped the search. What later ones show may explain it too."""
+        self._require_precision(best)
+        self._require_accuracy(best)
+        guess = beyond_the_unexplained(self.search, best)
+        if guess.keys() - best.keys():
+            self.replay.budget = _PATIENCE / 2
+            guess = self.search.explain(guess, rarest=2, patience=_PATIENCE / 2) or guess
+        self.replay.budget = np.inf
+        return guess
 
     def _adam(self, step: float) -> Guess:
         """The likeliest adaptive optimizer, whose first step is as long as its rate.

@@ -40,9 +40,8 @@ class Remainder(NamedTuple):
 def partial_answer(
     examiner: Examiner, search: Search, guess: Guess, misses: Sequence[Trial]
 ) -> tuple[Guess, Remainder | None]:
-    """What fresh trials confirm of the guess, after going on past what it cannot explain."""
+    """What fresh trials confirm of the guess."""
     replay, task = search.replay, search.replay.task
-    guess = _beyond_the_unexplained(search, guess)
     pinned = task.declaring(keywords_of(guess))
     fresh = Replay(
         task, examiner.trials(pinned, ladder(pinned), np.random.default_rng([examiner.seed, 2]))
@@ -91,7 +90,7 @@ def _or_its_rivals(mistake: Mistake, rivals: list[Mistake]) -> Mistake:
     return replace(mistake, computes=f"The inputs that are explained fit each of these. {listed}")
 
 
-def _beyond_the_unexplained(search: Search, guess: Guess) -> Guess:
+def beyond_the_unexplained(search: Search, guess: Guess) -> Guess:
     """Go on through the trials, waiving each part that no common mistake repairs."""
     replay, left = search.replay, float(_BUDGET)
     unexplained: list[tuple[set[str], frozenset[int]]] = []

@@ -349,11 +349,11 @@ def _can_matter(moves: Sequence[Move]) -> bool:
 
 
 def _lacks_its_slot(option: Guess, replay: Replay) -> bool:
-    """Whether a detail of an optimizer, or of clipping, comes without any."""
-    method = replay.task.method
-    declared = {"optimizer": method.optimizer != "plain", "clip": method.clip is not None}
-    slots = {one.slot for one in option}
-    return any(one.after and one.after not in slots and not declared[one.after] for one in option)
+    """Whether a detail of an optimizer comes without any optimizer."""
+    has_optimizer = replay.task.method.optimizer != "plain" or any(
+        one.slot == "optimizer" for one in option
+    )
+    return not has_optimizer and any(one.after for one in option)
 
 
 def _excuses(option: Guess) -> bool:

@@ -84,9 +84,13 @@ def penalty_scales(task: Task) -> Iterator[Mistake]:
     computes = "The penalty is {0}·(λ/2)‖p‖², whose gradient is {0}·λp."
     if "l2" in task.takes:
         advice = f"{fix} To keep your convention, hand your code l2 / {{0}}."
+        # Most code has λ‖p‖², and under an adaptive step a fit often misses that 2.
+        yield sound(computes.format(2), advice.format(2), {"l2_factor": 2}, rarity=1)
         yield sound(computes, advice, lambda c: {"l2_factor": c}, start=(1,), rarity=1)
     if task.biased:
         computes += " The biases have none."
+        if "l2" in task.takes:
+            yield sound(computes.format(2), fix, {"l2_factor": (2, 2, 0, 0)}, rarity=1)
         yield sound(computes, fix, lambda c: {"l2_factor": (c, c, 0, 0)}, start=(1,), rarity=1)
     if task.biased and task.draws_start:
         computes = "The biases have a penalty of their own, with λ = {0}."

@@ -1,6 +1,6 @@
 """Mistakes in how an update is organised: its order, batches, rates, epochs and solver."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from functools import partial
 from itertools import permutations, product
 
@@ -126,17 +126,22 @@ def rates(task: Task) -> Iterator[Mistake]:
 
 
 def clipping(task: Task) -> Iterator[Mistake]:
-    clips = partial(variant, "clipping", fix="Do not clip.")
-    for name, text in CLIPS.items():
+    def declared(name: str, is_late: bool, limit: float) -> dict[str, object]:
+        return {"clip": name, "clip_at": limit} | ({"clips_penalty": False} if is_late else {})
+
+    def effect(name: str, limit: float, case: Case) -> Hashable:
+        return is_penalised(task)(case) or (name, limit)
+
+    for name, is_late in product(CLIPS, (False, True)):
+        computes = f"Before a step, {CLIPS[name].replace(':g', '')}."
+        computes += f" {LATE_PENALTY}" if is_late else ""
         for limit in _USUAL_LIMITS.get(name, ()):
-            yield clips(
-                f"Before a step, {text.format(limit)}.", keywords={"clip": name, "clip_at": limit}
-            )
-        keywords = partial(lambda name, c: {"clip": name, "clip_at": c}, name)
-        computes = f"Before a step, {text.replace(':g', '')}."
-        yield clips(computes, keywords=keywords, start=(0.25,), rarity=3)
-    late = {"clips_penalty": False}
-    yield clips(LATE_PENALTY, keywords=late, rarity=1, after="clip", shows=is_penalised(task))
+            keywords, shows = declared(name, is_late, limit), partial(effect, name, limit)
+            yield variant("clipping", computes.format(limit), "Do not clip.", keywords, shows=shows)
+        fitted = partial(declared, name, is_late)
+        yield variant(
+            "clipping", computes, "Do not clip.", fitted, start=(0.25,), rarity=3 + is_late
+        )
 
 
 def schedules(task: Task) -> Iterator[Mistake]:
