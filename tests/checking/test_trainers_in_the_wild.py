@@ -1,5 +1,7 @@
 """Habits and faults that public trainers have, each in a few lines written for these tests."""
 
+import logging
+
 import numpy as np
 import pytest
 from trainers import als, module, sgd
@@ -27,6 +29,10 @@ def plain(E, P, Q, lr, l2):
     return P + lr * (E @ Q - l2 * P), Q + lr * (E.T @ P - l2 * Q)
 
 
+def summed_rows(E, P, Q, lr, l2):
+    return P + lr * (E @ Q - l2 * P.sum(1)[:, None]), Q + lr * (E.T @ P - l2 * Q.sum(1)[:, None])
+
+
 def test_a_loss_averaged_over_every_cell_is_sound():
     report = mf.diagnose(descent(lambda E, P, Q, lr, l2: plain(E, P, Q, lr / E.size, l2)))
     assert report.verdict == "variant"
@@ -39,6 +45,9 @@ def test_a_loss_averaged_over_every_cell_is_sound():
         (lambda E, P, Q, lr, l2: (plain(E, P, Q, lr, l2)[0], Q), "rate", "Q is never changed"),
         (lambda E, P, Q, lr, l2: plain(E, P, Q, lr * l2, 0), "penalty-scale", "λ multiplies"),
         (lambda E, P, Q, lr, l2: plain(E, P, Q, 0.05, l2), "ignored-argument", "ignores lr"),
+        (lambda E, P, Q, lr, l2: plain(E, P, Q, lr, 0.02), "ignored-argument", "λ = 0.02"),
+        (lambda E, P, Q, lr, l2: plain(E, P, Q, lr, 0), "penalty-scale", "ignores l2"),
+        (summed_rows, "squared-sum", "a row's sum"),
     ],
 )
 def test_faults_of_a_step(step, code, said):
@@ -142,7 +151,10 @@ def visiting(visits=lambda N: range(N), rate=lambda epoch, place, epochs, loss: 
             visiting(rate=lambda epoch, place, epochs, loss: (1 + place) ** -0.5),
             {"schedule": "inverse root", "lr_decay": 1, "decay_by": "step of an epoch"},
         ),
-        (visiting(rate=lambda epoch, place, epochs, loss: 1 - epoch / epochs), {"schedule": "any"}),
+        (
+            visiting(rate=lambda epoch, place, epochs, loss: 1 - epoch / epochs),
+            {"schedule": "linear"},
+        ),
         (
             visiting(rate=lambda epoch, place, epochs, loss: (loss % 1) ** np.sign(epoch)),
             {"schedule": "any"},
@@ -171,6 +183,62 @@ def test_a_trainer_that_needs_ten_ratings():
         return descent(plain)(R, rank, lr, l2, epochs)
 
     assert mf.diagnose(train).matches == {"inputs": ("10 or more",)}
+
+
+def test_a_trainer_that_validates_everything():
+    def train(users, items, values, shape, rank, lr, l2, epochs, seed):
+        assert len(values) >= 4
+        assert 1 <= values.min() <= values.max() <= 5
+        assert epochs > 0 < lr
+        return sgd(shuffle=True, decay=0.9)(users, items, values, shape, rank, lr, l2, epochs, seed)
+
+    matches = mf.diagnose(train).matches
+    assert set(matches.pop("inputs")) == {"4 or more", "from 1", "up to 5"}
+    assert matches == {"order": "any", "schedule": "exponential", "lr_decay": 0.9}
+
+
+def test_a_wrong_shape_is_not_put_down_to_limits():
+    def train(R, rank, lr, l2, epochs):
+        P, Q = descent(plain)(R, rank, lr, l2, epochs)
+        return P, np.resize(Q, (max(R.shape), rank))
+
+    assert codes(mf.diagnose(train)) <= {"raises", "batch-size", "penalty-count"}
+
+
+@pytest.mark.parametrize(("own", "value"), [("bias_lr", 0.03), ("bias_l2", 0.4)])
+def test_biases_with_a_number_of_their_own(own, value):
+    def train(users, items, values, shape, rank, lr, l2, epochs, seed):
+        def tweak(rows, new, lr, l2):
+            if own == "bias_lr":
+                biases = [x + (y - x) * value / lr for x, y in zip(rows[2:], new[2:], strict=True)]
+            else:
+                biases = [y + lr * (l2 - value) * x for x, y in zip(rows[2:], new[2:], strict=True)]
+            return [*new[:2], *biases]
+
+        return sgd(tweak=tweak)(users, items, values, shape, rank, lr, l2, epochs, seed)
+
+    assert mf.diagnose(train).matches == {own: value}
+
+
+def test_centred_least_squares_is_not_taken_for_steps():
+    def train(R, rank, l2, epochs):  # on a single rating, it gives factors of 0
+        return solver(lambda t: [0, 1], lambda R, side, seen: len(seen))(
+            R - np.nanmean(R), rank, l2, epochs
+        )
+
+    report = mf.diagnose(train)
+    assert report.oracle == "als_sweep"
+    assert report.matches == {"mean": "ratings", "penalty": "observation"}
+
+
+def test_what_a_trainer_logs_is_dropped_but_logging_goes_on(caplog):
+    def train(R, rank, lr, l2, epochs):
+        logging.getLogger("theirs").warning("training")
+        return descent(plain)(R, rank, lr, l2, epochs)
+
+    mf.check(train)
+    logging.getLogger("theirs").warning("afterwards")
+    assert caplog.messages == ["afterwards"]
 
 
 def test_a_mean_that_is_learnt_from_the_mean_error():
@@ -288,6 +356,29 @@ def test_adam_with_a_small_weight_decay_built_in():
         return full(users, items, values, shape, rank, lr, 0, epochs)
 
     assert mf.diagnose(train).matches == ADAM | {"batch_size": 16, "l2": 1e-5, "penalty": "batch"}
+
+
+def test_adam_on_shuffled_batches_of_four():
+    torch = pytest.importorskip("torch")
+    train = module(lambda x, lr, l2: torch.optim.Adam(x, lr, weight_decay=l2), batch_size=4)
+    matches = mf.diagnose(train).matches
+    assert (matches["batch_size"], matches["order"]) == (4, "any")
+
+
+def test_clipping_comes_before_torchs_weight_decay():
+    torch = pytest.importorskip("torch")
+
+    def clipping(parameters, lr, l2):
+        optimizer = torch.optim.Adam(tables := list(parameters), lr, weight_decay=l2)
+
+        def clip(*_):
+            torch.nn.utils.clip_grad_norm_(tables, 5)
+
+        optimizer.register_step_pre_hook(clip)
+        return optimizer
+
+    found = mf.diagnose(module(clipping)).matches.items()
+    assert found >= {"clip": "norm", "clip_at": 5, "clips_penalty": False, "batch_size": 32}.items()
 
 
 def test_dropout_is_replayed_and_its_probability_is_pinned():

@@ -113,8 +113,9 @@ def too_few(examiner: Examiner, task: Task, trials: Sequence[Trial]) -> list[Mis
 
 
 def _place(trial: Trial) -> str:
-    """A failure without its message, such as "raises ValueError at mine.py:12"."""
-    return (trial.outcome.failure or "").partition(": ")[0]
+    """A failure without its details: "raises ValueError at mine.py:12", or just "returns"."""
+    failure = trial.outcome.failure or ""
+    return failure.partition(": " if failure.startswith("raises") else " ")[0]
 
 
 def _is_plainest(covered: Sequence[Trial], outside: Sequence[Trial]) -> bool:

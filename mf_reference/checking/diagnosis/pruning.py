@@ -9,7 +9,7 @@ from ..case import flat
 from ..mistakes.mistake import Guess, Mistake, is_plain, is_sound, keywords_of, never, without
 from ..model.cells import RANDOM_ORDERS
 from .replay import Replay
-from .search import Move, Search, moved, rarity_of
+from .search import Move, Search, lacks_its_slot, moved, rarity_of
 
 _SIBLINGS = 12  # the most mistakes of one kind that are all tried
 _BUDGET = 2500  # steps of the model in the search for sound conventions
@@ -60,6 +60,8 @@ def _with_plainer(search: Search, guess: Guess, mistake: Mistake) -> Guess:
         fits_in = rival.slot == mistake.slot or all(one.slot != rival.slot for one in guess)
         if fits_in and rival.code != "limited-inputs":
             option = moved(without(guess, mistake), [Move(rival.slot, rival)])
+            if lacks_its_slot(option, search.replay):
+                continue
             if _says_as_much(search, option, guess, telling):
                 return option
     return guess

@@ -210,7 +210,7 @@ class Lead:
         assert option is not None
         codes = frozenset(mistake.code for mistake in option)
         is_settled = (codes, frozenset()) in self.found and codes not in self.uneven
-        if is_settled or _lacks_its_slot(option, replay) or _excuses(option):
+        if is_settled or lacks_its_slot(option, replay) or _excuses(option):
             return None
         if any(plainer < option.keys() for plainer in self.repaired):  # its own lead gets there
             return None
@@ -348,7 +348,7 @@ def _can_matter(moves: Sequence[Move]) -> bool:
     return not all(move.is_silent for move in moves)
 
 
-def _lacks_its_slot(option: Guess, replay: Replay) -> bool:
+def lacks_its_slot(option: Guess, replay: Replay) -> bool:
     """Whether a detail of an optimizer comes without any optimizer."""
     has_optimizer = replay.task.method.optimizer != "plain" or any(
         one.slot == "optimizer" for one in option

@@ -196,7 +196,13 @@ def penalty_faults(task: Task) -> Iterator[Mistake]:
         norms = np.sqrt(squares.sum(axis, keepdims=True)).clip(1e-300)
         return [rho * x * x / norms / 2, rho * x / norms / 2]
 
+    def summed(part: int, parts: dict[int, Array], rho: Array, _: Cells) -> list[Array]:
+        slope = rho * parts[part].sum(axis=1, keepdims=True) * np.ones(parts[part].shape)
+        return [slope * parts[part] / 2, slope]
+
     if not task.oracle.solves:
+        computes = "The penalty is on (Σp)², the square of a row's sum, as in (P.T @ P).sum()."
+        yield wrong("squared-sum", computes, "Use (P**2).sum().", {"norm": summed}, rarity=3)
         for norm, axis in {"‖P‖": None, "Σ‖p‖": 1}.items():
             computes = f"The penalty is on {norm}, a norm that is not squared."
             yield wrong(

@@ -4,10 +4,8 @@ Nothing in it is patched. The global generators are seeded before each call, and
 move the factors shows where they start.
 """
 
-import io
-import warnings
 from collections.abc import Callable
-from contextlib import nullcontext, redirect_stderr, redirect_stdout
+from contextlib import nullcontext
 from itertools import product
 
 import numpy as np
@@ -24,6 +22,7 @@ from .dropout import DropoutLog
 from .function import PythonSubject, changed
 from .holdings import Holdings, find_holdings
 from .seeding import seed_everything
+from .silence import silenced
 from .subject import Outcome, described, given
 from .watching import watching
 
@@ -94,12 +93,7 @@ class Trainer(PythonSubject):
         inputs = given(task, case, **sizes, seed=_SEED, rng=np.random.default_rng(_SEED))
         caller = self.caller(task, "float64" if task.arrays == "numpy" else task.dtype)
         seed_everything(_SEED)
-        with (
-            redirect_stdout(io.StringIO()),
-            redirect_stderr(io.StringIO()),
-            warnings.catch_warnings(action="ignore"),
-            np.errstate(all="ignore"),
-        ):
+        with silenced():
             call = caller.call({**inputs, **self.ignored})
         return call.result, changed(inputs, call, may_step=True) if caller.library.mutable else ()
 
