@@ -108,7 +108,8 @@ def too_few(examiner: Examiner, task: Task, trials: Sequence[Trial]) -> list[Mis
         longer = task.declaring({"inputs": (name,)})
         again = examiner.trials(longer, ladder(longer)[:1], np.random.default_rng(examiner.seed))
         if again and not again[0].outcome.failure:
-            return [_limit(task, name, trials[0])]
+            is_lone = name == "2 or more"  # which `limits_of` finds, as "several"
+            return [] if is_lone else [_limit(task, name, trials[0])]
     return []
 
 

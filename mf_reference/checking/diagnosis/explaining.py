@@ -126,11 +126,12 @@ class _Attempt:
         if step := adaptive.constant_step(task, trials):
             trials = adaptive.trials_for_it(self.examiner, task)
             self._require_limits(trials)
-            guess = guess or self._adam(step)
+        self._add(batches.stretched(self.examiner, task) + batches.within_a_batch(task, trials))
+        if step and not guess:
+            guess = self._adam(step)
         if self.subject.learns_mean and task.oracle.steps and task.method.mean == 0:
             learnt = Move("mean", self._known("mean", "learnt"))
             guess = guess if any(one.slot == "mean" for one in guess) else moved(guess, [learnt])
-        self._add(batches.stretched(self.examiner, task) + batches.within_a_batch(task, trials))
         if all(batches.is_unmoved(one) for one in self.replay.trials if not one.outcome.failure):
             return self._in_part({}, [])  # many mistakes could leave nothing, and none is shown
         misses: list[Trial] = []
@@ -170,14 +171,14 @@ class _Attempt:
         return guess
 
     def _adam(self, step: float) -> Guess:
-        """The likeliest adaptive optimizer, whose first step is as long as its rate.
-
-        It hides the scale of the loss, so the guess has the one that torch's losses have.
-        """
+        """The likeliest adaptive optimizer, whose first step is as long as its rate."""
         own_rates = (one for one in self.search.catalogue if one.slot == "lr")
         rate = {one: (float(f"{step:.2g}"),) for one in own_rates}
-        scale = {} if "scale" in self.task.keywords else {self._known("scale", "sum"): ()}
-        return {self._known("optimizer", "adam"): (), **scale, **rate}
+        guess = {self._known("optimizer", "adam"): (), **rate}
+        # Where such a step hides the scale of the loss, it is likely to be that of torch's losses.
+        if "scale" not in self.task.keywords and self.replay.first_miss(guess) != 0:
+            guess[self._known("scale", "sum")] = ()
+        return guess
 
     def _known(self, keyword: str, value: str) -> Mistake:
         """The first mistake that this keyword declares."""
@@ -214,9 +215,9 @@ class _Attempt:
         task = self.task
         if self.subject.given_up:
             return
-        if limits := calling.limits_of(task, trials) or calling.too_few(
-            self.examiner, task, trials
-        ):
+        # Too few ratings come first, since they would make other limits seem to hold.
+        limits = calling.too_few(self.examiner, task, trials) or calling.limits_of(task, trials)
+        if limits:
             may_take_zeros = "R" in task.takes and "missing" not in task.keywords
             if may_take_zeros and any(one.slot == "only complete" for one in limits):
                 raise Restart(calling.ZEROS_MARK_GAPS)

@@ -53,9 +53,6 @@ LIMITS = {
     "from 1": Limit(
         "ratings on a scale that starts near 1", lambda case: (case.ratings.values < 1).any(), True
     ),
-    "up to 5": Limit(
-        "ratings on a scale that ends near 5", lambda case: (case.ratings.values > 5).any(), True
-    ),
     "complete": Limit("a matrix without missing cells", lambda case: case.has_gaps),
     "whole": Limit("whole-number ratings", lambda case: (case.ratings.values % 1).any()),
     "positive": Limit("ratings above 0", lambda case: (case.ratings.values <= 0).any()),
@@ -71,6 +68,9 @@ LIMITS = {
     "distinct": Limit(
         "each (user, item) pair at most once",
         lambda case: len(np.unique(pair_keys(case.ratings))) < case.sizes.N,
+    ),
+    "up to 5": Limit(
+        "ratings on a scale that ends near 5", lambda case: (case.ratings.values > 5).any(), True
     ),
     **{
         name: Limit(f"{count} ratings or more", partial(_has_fewer, count), True)

@@ -14,7 +14,7 @@ from ..task import Task
 from .mistake import Mistake, always, fault, has_several, variant
 from .scales import is_penalised
 
-_USUAL_LIMITS = {"norm": (1, 5, 10), "entry": (1, 5)}  # a fit finds one only while it clips
+_USUAL_LIMITS = {"norm": (1, 5, 10)}  # a fit finds one only while it clips
 
 DROPS_LAST = variant(
     "dropped-tail",
