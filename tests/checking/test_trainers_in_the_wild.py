@@ -7,6 +7,7 @@ import pytest
 from trainers import als, module, sgd
 
 import mf_reference as mf
+from mf_reference.checking.diagnosis import explaining
 
 
 def codes(report):
@@ -363,6 +364,20 @@ def test_adam_on_shuffled_batches_of_four():
     train = module(lambda x, lr, l2: torch.optim.Adam(x, lr, weight_decay=l2), batch_size=4)
     matches = mf.diagnose(train).matches
     assert (matches["batch_size"], matches["order"]) == (4, "any")
+
+
+def test_a_guess_that_is_completed_after_the_search_gave_up_is_still_confirmed(monkeypatch):
+    torch = pytest.importorskip("torch")
+    search = explaining.Search.explain
+
+    def giving_up(self, start, rarest=8, patience=0):
+        found = search(self, start, rarest, patience)
+        self.best = found or self.best
+        return None if rarest == 8 else found
+
+    monkeypatch.setattr(explaining.Search, "explain", giving_up)
+    train = module(lambda x, lr, l2: torch.optim.SGD(x, lr, weight_decay=l2), batch_size=16)
+    assert mf.diagnose(train).matches["batch_size"] == 16
 
 
 def test_clipping_comes_before_torchs_weight_decay():

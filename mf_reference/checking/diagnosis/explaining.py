@@ -272,9 +272,8 @@ class _Attempt:
         pinned, rng = self._pinned(guess), np.random.default_rng(self.examiner.seed)
         self._add(self.examiner.trials(pinned, suited(pinned, two_batches(size)), rng) + beyond)
         # Long trials are slow to search on, and a shuffle is what they most often bring to light.
-        if pinned.method.order is None and (t := self.replay.first_miss(guess)) is not None:
-            shuffled = moved(guess, [Move("order", self._known("order", "any"))])
-            return shuffled if self.replay.ratios(shuffled, t) else guess
+        if pinned.method.order is None and self.replay.first_miss(guess) is not None:
+            return moved(guess, [Move("order", self._known("order", "any"))])
         return guess
 
     def _confirmed(self, guess: Guess) -> tuple[Examination, list[Trial]]:

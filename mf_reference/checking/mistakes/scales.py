@@ -110,7 +110,7 @@ def penalty_scales(task: Task) -> Iterator[Mistake]:
     )
     if task.biased:
         computes = "The penalty's gradient is {0}·λp for the factors and {1}·λb for the biases."
-        yield sound(computes, fix, lambda f, b: {"l2_factor": (f, f, b, b)}, start=(1, 1))
+        yield sound(computes, fix, lambda f, b: {"l2_factor": (f, f, b, b)}, start=(2, 0.5))
         computes = (
             "λ is multiplied by {0} for P, {1} for Q, {2} for user_bias and {3} for item_bias."
         )

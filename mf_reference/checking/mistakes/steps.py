@@ -203,7 +203,7 @@ def sweeps(task: Task) -> Iterator[Mistake]:
     if task.biased:
         computes = "P and Q are fitted to the ratings as given, with no mean or biases taken off."
         advice = "Fit them to r − μ − b − c, which is what the prediction leaves to p·q."
-        yield fault("wrong-operand", computes, advice, {"raw_targets": True})
+        yield fault("wrong-operand", computes, advice, {"raw_targets": True}, rarity=1)
     steps = {"cg": (1, 2, 3, 4, 5, 6, 8, 10, 20), "coordinates": (1, 2, 3, 5, 10)}
     for name, counts in steps.items():
         for count in counts:
