@@ -151,7 +151,7 @@ COMPUTING = {
     "early_stop": Keyword(_flag, "updates"),
     "schedule": Keyword(_one_of([*SCHEDULES, *ENDINGS, "any"]), "steps"),
     "lr_decay": Keyword(_amount, "steps"),
-    "decay_by": Keyword(_one_of(TIMES), "steps"),
+    "decay_by": Keyword(_word_or(TIMES, count), "steps"),
     "order": Keyword(_order, "batches"),
     "drop_last": Keyword(_flag, "batches"),
     "optimizer": Keyword(_word_or(BUILT_IN, _optimizer), "steps"),

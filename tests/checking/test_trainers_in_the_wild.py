@@ -149,6 +149,10 @@ def visiting(visits=lambda N: range(N), rate=lambda epoch, place, epochs, loss: 
     [
         (visiting(lambda N: [np.random.randint(N)]), {"order": "one drawn"}),
         (
+            visiting(rate=lambda epoch, place, epochs, loss: 0.5 ** (epoch // 10)),
+            {"schedule": "exponential", "lr_decay": 0.5, "decay_by": 10},
+        ),
+        (
             visiting(rate=lambda epoch, place, epochs, loss: (1 + place) ** -0.5),
             {"schedule": "inverse root", "lr_decay": 1, "decay_by": "step of an epoch"},
         ),

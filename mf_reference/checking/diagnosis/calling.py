@@ -89,14 +89,17 @@ def limits_of(task: Task, trials: Sequence[Trial]) -> list[Mistake]:
         else:
             fits = all(trial.outcome.failure for trial in outside)
         if fits:
-            found.append((_limit(task, name, covered[0]), {_place(trial) for trial in covered}))
+            found.append((_limit(task, name, covered[0]), covered))
             left = [trial for trial in left if not one.broken_by(trial.case)]
-    # The cause of other failures may be behind these too, unless a trainer tells them apart.
-    elsewhere = {_place(trial) for trial in left}
+
+    def stands_apart(covered: list[Trial]) -> bool:
+        """Whether a trainer has failed on several of these in a way that is theirs alone."""
+        is_alike = set(map(_place, covered)) & set(map(_place, left))
+        return task.draws_start and len(covered) > 1 and not is_alike
+
+    # If other failures remain, their cause may well be behind these too.
     return [
-        one
-        for one, places in found
-        if not left or one is NAN_IN_GAPS or (task.draws_start and places.isdisjoint(elsewhere))
+        one for one, covered in found if not left or one is NAN_IN_GAPS or stands_apart(covered)
     ]
 
 

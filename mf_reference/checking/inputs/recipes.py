@@ -10,6 +10,7 @@ from math import isqrt
 from typing import NamedTuple
 
 from ..model.cells import RANDOM_ORDERS
+from ..model.schedules import changes_within_epochs
 from ..model.stepper import is_adaptive
 from ..task import Task
 from .limits import FEWEST
@@ -60,6 +61,10 @@ def ladder(task: Task) -> list[Recipe]:
     rungs = [*_first_rungs(task), *_odd_ratings(task), *_odd_shapes(task), *_odd_numbers(task)]
     if is_adaptive(task.method) and task.runs_epochs:
         rungs = _beyond_signs(task, rungs)
+    if (
+        task.draws_start and task.oracle.steps and task.runs_epochs
+    ):  # to show a late fall of the rate
+        rungs += _twins(Recipe("a long run", 1, 1, 2, penalised=False, epochs=12))
     return suited(task, rungs)
 
 
@@ -227,7 +232,7 @@ def _decidable(task: Task, recipe: Recipe) -> Recipe:
     if size >= N:
         return recipe
     method = task.method
-    if method.optimizer != "plain" or method.penalty == "batch" or method.decay_by != "epoch":
+    if method.optimizer != "plain" or method.penalty == "batch" or changes_within_epochs(method):
         N = max(size, 2)  # a step depends on how many came before, so every order is different
     else:
         N = min(N, max(recipe.m, recipe.n), 300) // size * size or size

@@ -8,10 +8,10 @@ from ..case import Case
 from ..model.cells import ORDERS
 from ..model.clipping import CLIPS, LATE_PENALTY
 from ..model.descent import LOOPS, UPDATES
-from ..model.schedules import ANY_SCHEDULE, ENDINGS, SCHEDULES, TIMES
+from ..model.schedules import ANY_SCHEDULE, ENDINGS, SCHEDULES, TIMES, rate_at
 from ..model.solving import SOLVERS
 from ..task import Task
-from .mistake import Mistake, always, fault, has_several, variant
+from .mistake import Mistake, fault, has_several, variant
 from .scales import is_penalised
 
 _USUAL_LIMITS = {"norm": (1, 5, 10)}  # a fit finds one only while it clips
@@ -145,26 +145,33 @@ def clipping(task: Task) -> Iterator[Mistake]:
 
 
 def schedules(task: Task) -> Iterator[Mistake]:
-    def declared(name: str, time: str, decay: float) -> dict[str, object]:
-        return {"schedule": name, "lr_decay": decay} | (
-            {} if time == "epoch" else {"decay_by": time}
-        )
+    def declared(name: str, time: str | int, decay: float) -> dict[str, object]:
+        clock = {} if time == "epoch" else {"decay_by": time}
+        return {"schedule": name, "lr_decay": decay} | clock
+
+    def shows(time: str | int, case: Case) -> bool:
+        if isinstance(time, int):
+            return case.epochs > time
+        return time != "step of an epoch" or has_several(case)
 
     if not task.runs_epochs:
         return
-    fix = "Keep the rate constant."
-    for time, name in product(TIMES if task.oracle.batches else ["epoch"], SCHEDULES):
-        rate = SCHEDULES[name].text.replace(":g", "")
-        computes = f"{TIMES[time]}, counted from 0, the rate is {rate}."
-        rarity = 2 if (time, name) == ("epoch", "exponential") else 3
-        shows = has_several if time == "step of an epoch" else always
-        keywords = partial(declared, name, time)
-        start = (0.9,) if name.startswith("exponential") else (1.0,)
-        yield variant("rate", computes, fix, keywords, start=start, rarity=rarity, shows=shows)
+    rate = partial(variant, "rate", fix="Keep the rate constant.")
+    times = TIMES if task.oracle.batches else ["epoch"]
+    kinds: list[tuple[str | int, str]] = list(product(times, SCHEDULES))
+    kinds += [(epochs, "exponential") for epochs in (2, 3, 4, 5, 10)]  # as torch's StepLR has
+    for time, name in kinds:
+        is_common = name == "exponential" and time in ("epoch", 5, 10)
+        yield rate(
+            rate_at(time, SCHEDULES[name].text.replace(":g", "")),
+            keywords=partial(declared, name, time),
+            start=(0.9,) if name.startswith("exponential") else (1.0,),
+            rarity=2 if is_common else 3,
+            shows=partial(shows, time),
+        )
     for name, ending in ENDINGS.items():
-        computes = f"{TIMES['epoch']}, counted from 0, the rate is {ending.text}."
-        yield variant("rate", computes, fix, {"schedule": name}, shows=has_epochs)
-    yield variant("rate", f"{ANY_SCHEDULE}.", fix, {"schedule": "any"}, rarity=3, shows=has_epochs)
+        yield rate(rate_at("epoch", ending.text), keywords={"schedule": name}, shows=has_epochs)
+    yield rate(f"{ANY_SCHEDULE}.", keywords={"schedule": "any"}, rarity=3, shows=has_epochs)
 
 
 def loops(task: Task) -> Iterator[Mistake]:

@@ -174,9 +174,12 @@ class Stepping:
         if method.schedule == "any":
             rates = (1.0, *run.chance.rates)
             return rates[min(epoch, len(rates) - 1)]
-        t = {"epoch": epoch, "step": step, "step of an epoch": place}[method.decay_by]
         if method.schedule in ENDINGS:
             return ENDINGS[method.schedule].of(epoch, run.asked_for)
+        if isinstance(method.decay_by, int):
+            t = epoch // method.decay_by
+        else:
+            t = {"epoch": epoch, "step": step, "step of an epoch": place}[method.decay_by]
         return SCHEDULES[method.schedule].of(t, method.lr_decay)
 
     def _step(self, batch: Batch, this: Pass, decay: float) -> None:

@@ -64,7 +64,7 @@ class Method(NamedTuple):
     early_stop: bool = False
     schedule: str | None = None
     lr_decay: float = 1.0
-    decay_by: str = "epoch"
+    decay_by: str | int = "epoch"
     order: str | Callable[[Array, Array], Array] | None = None
     drop_last: bool = False
     optimizer: str | OptimizerFunction = "plain"

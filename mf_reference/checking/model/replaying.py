@@ -13,7 +13,7 @@ from ..tolerance.precision import Precision
 from .cells import RANDOM_ORDERS
 from .descent import batch_size_of, passes
 from .method import Method
-from .schedules import likeliest_rates
+from .schedules import changes_within_epochs, likeliest_rates
 from .simulation import Chance, Jitter, Order, Simulation
 from .stepper import is_lazy
 
@@ -186,7 +186,7 @@ def _tied(case: Case, method: Method, size: int, N: int) -> list[int]:
         not is_lazy(method) or method.clock == "step" or method.optimizer == "sparse_adam",
         str(method.mean).startswith(("learnt", "running")),
         method.loss != "squares" and size > 1,
-        method.decay_by != "epoch",
+        changes_within_epochs(method),
         N % size and (by_size or method.drop_last),
         method.clip == "norm" or method.tail or method.timing or method.reset,
         any(method.carried) or any(method.shared) or callable(method.penalty),

@@ -32,7 +32,7 @@ TIMES = {
     "step": "At step t",
     "step of an epoch": "At step t of each epoch",
 }
-"""What a schedule's t counts."""
+"""What a schedule's t counts, unless it is stretches of several epochs."""
 
 ANY_SCHEDULE = "After the first epoch, each has a rate of its own, as when that follows the loss"
 """For schedule="any". Those rates are left to chance, and `likeliest_rates` finds them."""
@@ -45,7 +45,16 @@ def schedule_text(method: Method) -> str:
     if method.schedule == "any":
         return f"{ANY_SCHEDULE}."
     rate = (SCHEDULES | ENDINGS)[str(method.schedule)].text.format(method.lr_decay)
-    return f"{TIMES[method.decay_by]}, counted from 0, the rate is {rate}."
+    return rate_at(method.decay_by, rate)
+
+
+def rate_at(time: str | int, rate: str) -> str:
+    when = TIMES[time] if isinstance(time, str) else f"In stretch t of {time} epochs"
+    return f"{when}, counted from 0, the rate is {rate}."
+
+
+def changes_within_epochs(method: Method) -> bool:
+    return method.decay_by in ("step", "step of an epoch")
 
 
 def likeliest_rates(errors: Callable[[Array], Array], count: int, enough: float) -> Array:
