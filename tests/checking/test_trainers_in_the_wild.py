@@ -56,6 +56,18 @@ def test_faults_of_a_step(step, code, said):
     assert report.verdict == "faulty" and codes(report) == {code} and said in str(report)
 
 
+def test_a_penalty_that_is_declared_to_be_0_is_not_ignored():
+    assert mf.check(descent(plain), mf.batch_step, l2=0)
+
+
+def test_a_small_penalty_under_signed_steps_is_not_ignored():
+    def signed(E, P, Q, lr, l2):
+        moved = plain(E, P, Q, lr, 1e-4 * l2)
+        return [x + lr * np.sign(y - x) for x, y in zip((P, Q), moved, strict=True)]
+
+    assert "ignores" not in str(mf.diagnose(descent(signed)))
+
+
 def test_a_solver_may_leave_the_rate_aside():
     def train(R, rank, lr, l2, epochs):
         return als()(R, rank, l2, epochs)

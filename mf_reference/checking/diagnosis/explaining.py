@@ -176,7 +176,7 @@ class _Attempt:
         rate = {one: (float(f"{step:.2g}"),) for one in own_rates}
         guess = {self._known("optimizer", "adam"): (), **rate}
         # Where such a step hides the scale of the loss, it is likely to be that of torch's losses.
-        if "scale" not in self.task.keywords and self.replay.first_miss(guess) != 0:
+        if "scale" not in self.task.keywords and not self.replay.missed(guess, 0):
             guess[self._known("scale", "sum")] = ()
         return guess
 

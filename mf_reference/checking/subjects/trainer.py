@@ -5,7 +5,7 @@ move the factors shows where they start.
 """
 
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from itertools import product
 
 import numpy as np
@@ -88,7 +88,7 @@ class Trainer(PythonSubject):
         return Outcome(self.holdings.factors(model, case.sizes), None, overwritten, kept=kept)
 
     def _train(self, task: Task, case: Case) -> tuple[object, tuple[str, ...]]:
-        """The model, and the inputs that were overwritten. What the trainer prints is dropped."""
+        """The model, and the inputs that were overwritten."""
         sizes = {"rank": case.sizes.k, "shape": case.ratings.shape}
         inputs = given(task, case, **sizes, seed=_SEED, rng=np.random.default_rng(_SEED))
         caller = self.caller(task, "float64" if task.arrays == "numpy" else task.dtype)
@@ -141,12 +141,12 @@ class Trainer(PythonSubject):
         )
 
     def _look_for_dropout(self, task: Task, case: Case) -> None:
-        with watching(log := DropoutLog()):
+        with suppress(Exception), watching(log := DropoutLog()):  # the trials will report a failure
             model = self._train(task, case)[0]
-        if log.chances:
-            self.advice = "Dropout makes each step random. Check it with p=0."
-        if log.kept(self.holdings.tables(model), case.sizes.k):
-            self.dropout = tuple(log.chances)
+            if log.kept(self.holdings.tables(model), case.sizes.k):
+                self.dropout = tuple(log.chances)
+            elif log.chances:
+                self.advice = "Dropout makes each step random. Check it with p=0."
 
     def _way_to_the_start(self, task: Task, case: Case) -> Reveal:
         """No epochs, or else a rate that moves nothing. Failing both, the shortest run's end."""
@@ -184,9 +184,12 @@ class Trainer(PythonSubject):
             return all(_same(runs[0], run) for run in runs[1:])
 
         # Code that stops early, or keeps its best epoch, still differs when it runs none.
-        tried = {"epochs": (0, 1, 5), "lr": (case.lr, 2 * case.lr), "l2": (case.l2, 8 * case.l2)}
+        tried: dict[str, tuple[float, ...]] = {"epochs": (0, 1, 5), "lr": (case.lr, 2 * case.lr)}
+        if task.method.l2 is None:  # Adam's first step shows only a penalty that turns its sign
+            tried["l2"] = case.l2, 2**20 * case.l2
         idle = [name for name in tried if name in self.takes and is_idle(name, *tried[name])]
-        if idle and {"epochs", "lr"} & {*self.takes} - {*idle}:
+        can_be_stilled = any(name in self.takes and name not in idle for name in ("epochs", "lr"))
+        if idle and can_be_stilled:
             self.ignored = {name: getattr(case, name) for name in idle}
             self.takes = tuple(name for name in self.takes if name not in idle)
         elif "epochs" in idle and "lr" not in idle:
