@@ -8,7 +8,7 @@ from unittest.mock import patch
 
 import mf_reference as mf
 from mf_reference.engines.vectorised.table import FactorTable
-from mf_reference.optimizers import adam, power
+from mf_reference.optimizers import _power, adam
 
 from .bench import Bench, ours
 from .contenders import fit
@@ -93,7 +93,7 @@ def _quick_power(ratings: mf.Ratings) -> Figures:
     on_numpy = _epoch(ratings, optimizer="adam", batch_size=1024, lazy=True)
     quick = partial(on_numpy, engine="numba")
     slow = partial(quick, optimizer=own_adam)
-    others = [pair for pair in scalars._STAND_INS if pair[0] is not power]
+    others = [pair for pair in scalars._STAND_INS if pair[0] is not _power]
     _under(patch.object(scalars, "_STAND_INS", others), slow)
     return _both(on_numpy, quick, slow)
 

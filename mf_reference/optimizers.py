@@ -78,8 +78,8 @@ def sqrt(x: Operand) -> Operand:
     return x**0.5
 
 
-def power(beta: float, t: Operand) -> Operand:
-    """βᵗ, under a name for which the compiled engine can put in a quicker form."""
+def _power(beta: float, t: Operand) -> Operand:
+    """βᵗ. The compiled engine puts in a quicker form, which holds only for β ≥ 0 and t ≥ 1."""
     return beta**t
 
 
@@ -232,8 +232,8 @@ def adam(
     """
     mean = beta1 * mean + (1.0 - beta1) * g
     square = beta2 * square + (1.0 - beta2) * g * g
-    rate = lr / (1.0 - power(beta1, t))
-    correction = 1.0 / sqrt(1.0 - power(beta2, t))
+    rate = lr / (1.0 - _power(beta1, t))
+    correction = 1.0 / sqrt(1.0 - _power(beta2, t))
     return x - rate * mean / (correction * sqrt(square) + eps), mean, square
 
 
@@ -298,7 +298,7 @@ def sparse_adam(
     """
     mean = beta1 * mean + (1.0 - beta1) * g
     square = beta2 * square + (1.0 - beta2) * g * g
-    rate = lr * sqrt(1.0 - power(beta2, t)) / (1.0 - power(beta1, t))
+    rate = lr * sqrt(1.0 - _power(beta2, t)) / (1.0 - _power(beta1, t))
     return x - rate * mean / (sqrt(square) + eps), mean, square
 
 

@@ -109,11 +109,11 @@ def test_waves_change_no_bit_of_an_epoch_on_a_sorted_file(optimizer):
 @pytest.mark.parametrize("real", [np.float64, np.float32])
 @pytest.mark.parametrize("beta", [0, 0.1, 0.9, 0.999, 0.99999])
 def test_the_compiled_power_is_within_rounding_of_the_exact_one(beta, real):
-    from mf_reference.engines.compiled.scalars import _power
+    from mf_reference.engines.compiled.scalars import _quick_power
 
     for t in (1, 2, 3, 10, 77, 1000, 10**6):
         exact = float(real(beta)) ** t
-        assert abs(_power(real(beta), real(t)) - exact) <= np.finfo(real).eps / 2
+        assert abs(_quick_power(real(beta), real(t)) - exact) <= np.finfo(real).eps / 2
 
 
 def test_a_random_optimizer_draws_afresh_for_each_entry():

@@ -1,6 +1,6 @@
 """Numba's kernels for the whole loss and for ALS, at ranks and lengths that span several tiles."""
 
-from unittest.mock import patch
+from unittest.mock import Mock, patch
 
 import numpy as np
 import pytest
@@ -113,6 +113,22 @@ def test_ratings_regrouped_by_user_give_the_same_gradient_at_every_call(weighted
     assert np.array_equal(regrouped.users, np.sort(ratings.users))
     np.testing.assert_equal(first, second)
     mf.assert_close(first, mf.gradients, ratings, factors, mean=2.5)
+
+
+def test_repeated_hessian_products_regroup_the_ratings_once(monkeypatch):
+    from mf_reference.engines.compiled import grouping
+
+    ratings, factors = problem(23, True, True)
+    ratings = ratings[np.random.default_rng(0).permutation(len(ratings))]
+    counted = Mock(wraps=grouping.grouped)
+    monkeypatch.setattr(grouping, "grouped", counted)
+    monkeypatch.setattr(grouping, "WORTH_GROUPING", 1)
+    expected = mf.hessian_product(ratings, factors, factors)
+    for _ in range(2):
+        ours = mf.hessian_product(ratings, factors, factors, engine="numba")
+        for part, same in zip(ours, expected, strict=True):
+            np.testing.assert_allclose(part, same, rtol=1e-9, atol=1e-11)
+    assert counted.call_count == 1
 
 
 def test_enough_conjugate_gradient_steps_make_an_exact_sweep():

@@ -113,3 +113,11 @@ def test_a_singular_row_spoils_no_other_row_of_its_bucket(name):
     ratings = mf.Ratings([0, 0, 0, 1, 1, 1], range(6), [3, 5, 4, 2, 4, 1])
     P, _ = mf.als_sweep(ratings, (np.ones((2, 2)), Q), sides="users", **engine(name))
     np.testing.assert_allclose(P, [[2, 2], np.linalg.lstsq(Q[3:], [2, 4, 1])[0]], rtol=1e-13)
+
+
+@pytest.mark.parametrize("name", ["numpy", "numba", "torch", "loops"])
+def test_an_unpenalised_row_costs_nothing_even_if_its_square_overflows(name):
+    lopsided = [[2.0**600]], [[2.0**-600]]
+    assert mf.loss([[3.0]], lopsided, l2=(0, 1), **engine(name)) == 2
+    idle = [[1.0], [2.0**600]], [[2.0]]
+    assert mf.loss([[3.0], [np.nan]], idle, l2=1, penalty="observation", **engine(name)) == 3

@@ -26,7 +26,8 @@ class CompiledErrors(SparseErrors):
         return products
 
     def of_zeros(self) -> "CompiledErrors":
-        ratings = self.ratings
+        """These serve only for `pull`, so they start from the ratings that it has regrouped."""
+        ratings = user_by_user(self.ratings)
         zeros = np.zeros(len(ratings))
         unrated = adopt(ratings.users, ratings.items, zeros, ratings.shape, ratings.weights)
         return CompiledErrors(self.arrays, unrated, 0.0)

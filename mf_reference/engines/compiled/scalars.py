@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numba import from_dtype, njit, types
 
-from ...optimizers import Optimizer, power, sqrt
+from ...optimizers import Optimizer, _power, sqrt
 
 StandIns: TypeAlias = Sequence[tuple[object, object]]
 """Pairs of something that an optimizer may read, and what its compiled twin reads instead."""
@@ -126,7 +126,13 @@ def quick_power(beta: float, t: float) -> float:
     return np.exp2(t * np.log2(beta))
 
 
-_where, _clip, _power = _inlined(where), _inlined(clip), _inlined(quick_power)
+_where, _clip, _quick_power = _inlined(where), _inlined(clip), _inlined(quick_power)
 _NUMPY = ModuleType("numpy")
 _NUMPY.__dict__.update(np.__dict__, where=_where, clip=_clip)
-_STAND_INS = [(np, _NUMPY), (np.where, _where), (np.clip, _clip), (sqrt, np.sqrt), (power, _power)]
+_STAND_INS = [
+    (np, _NUMPY),
+    (np.where, _where),
+    (np.clip, _clip),
+    (sqrt, np.sqrt),
+    (_power, _quick_power),
+]
