@@ -27,6 +27,7 @@ RANK = 16
 STARTS = ("random", "spectral")
 
 _RANDOM_SPREAD = 0.1  # of the random factors, for ratings whose spread is 1
+_PIECE = 2**14  # How many numbers are drawn at a time.
 _SMALLEST = {"float64": 1e-128, "float32": 1e-32}  # Training on smaller ratings would underflow.
 
 
@@ -154,10 +155,11 @@ def _normal(
     rng: np.random.Generator, scale: float, shape: tuple[int, int], dtype: np.dtype
 ) -> Array:
     """`rng.normal(0, scale, shape).astype(dtype)`, in pieces that stay in the cache."""
-    draws = np.empty(shape, dtype)
-    for piece in np.array_split(draws.reshape(-1), draws.size // 2**13 + 1):
+    draws = np.empty(shape[0] * shape[1], dtype)
+    for start in range(0, len(draws), _PIECE):
+        piece = draws[start : start + _PIECE]
         np.multiply(rng.standard_normal(len(piece)), scale, out=piece)
-    return draws
+    return draws.reshape(shape)
 
 
 def _make_spectral(model: Run, train: Ratings) -> None:

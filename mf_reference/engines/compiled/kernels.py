@@ -73,26 +73,34 @@ def visit(
     """
     for n in range(len(spans)):
         start, stop, earlier = spans[n, 0], spans[n, 1], spans[n, 2]
-        early, still_holds = REAL(0), False
+        if start == stop:
+            continue
+        record = _record(records, order, start)
+        p, q = _row(X, record.user), _row(X, record.item)
+        product = dot(p, q, K)
         for t in range(start, stop):
-            record = _fetch(X, records, order, t, stop)
-            p, q = _row(X, record.user), _row(X, record.item)
-            pull = _pull(record, p, q, early if still_holds else dot(p, q, K), gain)
+            _ask_ahead(X, records, order, t, stop)
+            pull = _pull(record, p, q, product, gain)
 
             following = _record(records, order, min(t + 1, stop - 1))
-            early = dot(_row(X, following.user), _row(X, following.item), K)
-            compute_now(early)
-            still_holds = following.user != record.user and following.item != record.item
+            next_p, next_q = _row(X, following.user), _row(X, following.item)
+            product = dot(next_p, next_q, K)
+            compute_now(product)
+            shares_a_row = following.user == record.user or following.item == record.item
 
             batch = earlier + t - start
             of_p, of_q = (_share(p), _tick(p, batch), users), (_share(q), _tick(q, batch), items)
             if SIMULTANEOUS:
                 each(_descend_both, WIDTH, (p, q, pull, of_p, of_q))
-                continue
-            each(_descend_one, WIDTH, (p, q, pull, of_p))
-            if ALTERNATING:
-                pull = _pull(record, p, q, dot(p, q, K), gain)
-            each(_descend_one, WIDTH, (q, p, pull, of_q))
+            else:
+                each(_descend_one, WIDTH, (p, q, pull, of_p))
+                if ALTERNATING:
+                    pull = _pull(record, p, q, dot(p, q, K), gain)
+                each(_descend_one, WIDTH, (q, p, pull, of_q))
+
+            record, p, q = following, next_p, next_q
+            if shares_a_row:
+                product = dot(p, q, K)
 
 
 def visit_batches(
@@ -116,7 +124,8 @@ def visit_batches(
         stop, gain = ends[batch], gains[batch]
         user_count = item_count = 0
         for t in range(start, stop):
-            record = _fetch(X, records, order, t, ends[-1])
+            _ask_ahead(X, records, order, t, ends[-1])
+            record = _record(records, order, t)
             p, q = _row(X, record.user), _row(X, record.item)
             pulls[t - start] = pull = _pull(record, p, q, dot(p, q, K), gain)
             _collect(p, q, pull, users)
@@ -287,8 +296,8 @@ def _record(records: Array, order: Array | None, t: int) -> Record:
     return records[place] if order is None else records[order[place]]
 
 
-def _fetch(X: Array, records: Array, order: Array | None, t: int, stop: int) -> Record:
-    """The record of visit t, after asking memory for what later visits need."""
+def _ask_ahead(X: Array, records: Array, order: Array | None, t: int, stop: int) -> None:
+    """Ask memory for what the visits after visit t need."""
     if order is not None:
         later = order[np.uint64(min(t + AHEAD + 64, stop - 1))]
         prefetch(pointer(records, later))
@@ -298,4 +307,3 @@ def _fetch(X: Array, records: Array, order: Array | None, t: int, stop: int) -> 
         if not (BATCHED and SPAN <= f < SUMS):  # A batch needs the state only at its end.
             prefetch(pointer(X, coming.user * STRIDE + f))
             prefetch(pointer(X, coming.item * STRIDE + f))
-    return _record(records, order, t)
