@@ -24,6 +24,7 @@ def tricks(bench: Bench) -> None:
     in_order = shuffled._replace(name="100K sorted")
     short_rows = shuffled._replace(name="MovieTweetings")
     large = shuffled._replace(name="1M shuffled")
+    largest = shuffled._replace(name="10M shuffled")
     races: dict[str, tuple[str, Dataset, Callable[[mf.Ratings], Figures]]] = {
         "SGD on a sorted file, in waves": ("numba", in_order, _compiled_waves),
         "single visits without a batch's sums": ("numba", shuffled, _single_visits),
@@ -33,7 +34,8 @@ def tricks(bench: Bench) -> None:
         "βᵗ as a power of 2": ("numba", short_rows, _quick_power),
         "a compiled step of full-batch Adam": ("numba", short_rows, _compiled_step),
         "shuffled ratings regrouped by user": ("numba", large, _regrouped),
-        "a block's rows in bands": ("numba", shuffled._replace(name="10M shuffled"), _bands),
+        "a block's rows in bands": ("numba", largest, _bands),
+        "ratings put into blocks by a compiled loop": ("numba", largest, _compiled_take),
         "the items' sums by SciPy": ("numpy", large, _scattered),
         "a wave of one as a 2×2 product": ("numpy", shuffled, _pair_step),
         "plain batches added straight to the table": ("numpy", shuffled, _plain_batches),
@@ -122,6 +124,16 @@ def _bands(ratings: mf.Ratings) -> Figures:
     with patch("mf_reference.engines.orders._MOST_BAND_BITS", 0):
         without = epoch_seconds()
     return {"seconds": epoch_seconds(), "without": without}
+
+
+def _compiled_take(ratings: mf.Ratings) -> Figures:
+    from mf_reference.engines.compiled import NumbaEngine
+
+    train = partial(
+        fit(ratings, 16, mf.SGD(LR, 0.02, order="blocks"), engine="numba", threads=1), 1
+    )
+    by_numpy = patch.object(NumbaEngine, "_arranged", lambda _, records, at: records.take(at))
+    return {"seconds": best(train), "without": best(partial(_under, by_numpy, train))}
 
 
 def _scattered(ratings: mf.Ratings) -> Figures:

@@ -213,10 +213,10 @@ class NumbaEngine(Engine):
 
     def _arranged(self, records: Array, arrangement: Array) -> Array:
         """records[arrangement]. That is one miss of the cache for each, and not one a column."""
-        arranged = np.empty_like(records)
+        arranged, take = np.empty_like(records), specialised(sorting).take
 
         def fill(piece: slice) -> None:
-            records.take(arrangement[piece], out=arranged[piece], mode="clip")
+            take(records, arrangement[piece], arranged[piece])
 
         self.team.in_pieces(fill, len(records))
         return arranged

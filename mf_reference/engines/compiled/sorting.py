@@ -3,7 +3,7 @@
 import numpy as np
 
 from ...aliases import Array
-from .simd import pointer, prefetch
+from .simd import pointer, prefetch, prefetch_shared
 
 Columns = tuple[Array, Array, Array]  # The partners, the ratings and the weights.
 
@@ -36,6 +36,14 @@ def by_row(rows: Array, columns: Columns, starts: Array, out: Columns) -> None:
         new_partners[place], new_values[place] = partners[t], values[t]
         if len(weights):
             new_weights[place] = weights[t]
+
+
+def take(records: Array, places: Array, out: Array) -> None:
+    """out[:] = records[places], with many of them on their way from memory at once."""
+    for t in range(len(places)):
+        coming = places[min(t + 4 * AHEAD, len(places) - 1)]
+        prefetch_shared(pointer(records, coming))
+        out[t] = records[np.uint64(places[t])]
 
 
 def observed(M: Array, R: Array, top: int, users: Array, items: Array, values: Array) -> int:
