@@ -1,5 +1,6 @@
 """The SGD kernel compiles for an H100, with the arguments that the engine gives it, and no card."""
 
+import math
 import re
 from contextlib import nullcontext
 from functools import partial
@@ -100,7 +101,11 @@ def with_a_branch(x, g, lr):
     return (x - lr if g > 0 else x + lr,)
 
 
-@pytest.mark.parametrize("optimizer", [with_numpy, with_a_branch])
+def with_modules(x, g, lr):
+    return x - lr * math.tanh(g) / mf.optimizers.sqrt(1 + g * g)
+
+
+@pytest.mark.parametrize("optimizer", [with_numpy, with_a_branch, with_modules])
 def test_a_users_optimizer(ptx_of, optimizer):
     assert barriers(ptx_of(optimizer)) == 2
 

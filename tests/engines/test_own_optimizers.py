@@ -3,6 +3,7 @@
 import math
 from fractions import Fraction
 from functools import partial
+from types import ModuleType
 
 import numpy as np
 import pytest
@@ -104,6 +105,10 @@ def cautious(x, g, lr, average):
     return x - lr * np.where(average * g > 0, np.clip(average, None, 0.3), 0.0), average
 
 
+def by_full_names(x, g, lr, velocity):
+    return mf.optimizers.momentum(x, g / mf.optimizers.sqrt(1 + g * g), lr, velocity)
+
+
 OWN = {
     "where, clip and a helper": (cautious, False, 1),
     "t": (fading, True, 0),
@@ -112,11 +117,12 @@ OWN = {
     "in place": (in_place, False, 1),
     "closure": (damped(0.5), False, 0),
     "t, state and settings": (partial(adam, beta2=0.9), True, 2),
+    "functions of a module": (by_full_names, False, 1),
 }
 
 
 @each_engine
-@pytest.mark.parametrize(("kind", "size"), [*zip(OWN, [1] + [1, 5] * 3, strict=True), ("t", 5)])
+@pytest.mark.parametrize(("kind", "size"), [*zip(OWN, [1, *[1, 5] * 3, 1], strict=True), ("t", 5)])
 @pytest.mark.filterwarnings("ignore:__array_wrap__")  # torch's, on a NumPy function of a tensor
 def test_a_batch_steps_just_the_rows_that_it_touches(kind, size, engine):
     rule = mf.SGD(0.02, 0.1, batch_size=size, optimizer=OWN[kind][0])
@@ -145,10 +151,22 @@ def boosted(x, g, lr):
     return x - lr * boost(g)
 
 
-def test_numba_sees_a_global_that_has_changed(monkeypatch):
-    rule = mf.SGD(0.02, 0.1, optimizer=boosted)
+config = ModuleType("config")
+
+
+def configured(x, g, lr):
+    return x - lr * config.BOOST * g
+
+
+@pytest.mark.parametrize(
+    ("optimizer", "home"),
+    [(boosted, globals()), (configured, config.__dict__)],
+    ids=["its own module", "another module"],
+)
+def test_numba_sees_a_global_that_has_changed(optimizer, home, monkeypatch):
+    rule = mf.SGD(0.02, 0.1, optimizer=optimizer)
     for value in (1.0, 0.5):
-        monkeypatch.setitem(globals(), "BOOST", value)
+        monkeypatch.setitem(home, "BOOST", value)
         runs = [mf.fit(SMALL, rule, epochs=1, engine=needs(name)) for name in ("numba", "numpy")]
         assert_close(runs[0].factors, runs[1].factors)
 

@@ -74,15 +74,28 @@ def _for_numba(function: FunctionType, variables: types.Type | None = None) -> A
 
 
 def twin_of(
-    value: Any, jit: Callable[[FunctionType], Any], stand_ins: StandIns, depth: int = 0
+    value: Any,
+    jit: Callable[[FunctionType], Any],
+    stand_ins: StandIns,
+    depth: int = 0,
+    names: Sequence[str] = (),
 ) -> Any:
-    """What compiled code should see in place of a value. A function gets a twin made by `jit`."""
+    """What compiled code that uses those names should see in place of a value.
+
+    A function gets a twin made by `jit`, and a module one that holds twins.
+    """
     for original, stand_in in stand_ins:
         if value is original:
             return stand_in
+    inner = partial(twin_of, jit=jit, stand_ins=stand_ins, depth=depth + 1)
+    if attributes := _attributes(value, names, depth):
+        module = ModuleType(value.__name__)
+        twins = {name: inner(x, names=names) for name, x in attributes.items()}
+        module.__dict__.update(value.__dict__ | twins)
+        return module
     if not _is_helper(value, depth):
         return value
-    inner = partial(twin_of, jit=jit, stand_ins=stand_ins, depth=depth + 1)
+    inner = partial(inner, names=value.__code__.co_names)
     seen = {name: inner(x) for name, x in inspect.getclosurevars(value).globals.items()}
     cells = tuple(CellType(inner(x.cell_contents)) for x in value.__closure__ or ())
     return jit(
@@ -90,14 +103,23 @@ def twin_of(
     )
 
 
-def _outside(value: object, depth: int = 0) -> object:
+def _outside(value: object, depth: int = 0, names: Sequence[str] = ()) -> object:
     """A function with the values that it reads from outside itself, and those its helpers read."""
+    if attributes := _attributes(value, names, depth):
+        return {name: _outside(x, depth + 1, names) for name, x in attributes.items()}
     if not _is_helper(value, depth):
         return value
     assert isinstance(value, FunctionType)
-    found = inspect.getclosurevars(value)
+    found, code = inspect.getclosurevars(value), value.__code__
     read = {**found.globals, **found.nonlocals}
-    return value, value.__code__, {name: _outside(x, depth + 1) for name, x in read.items()}
+    return value, code, {name: _outside(x, depth + 1, code.co_names) for name, x in read.items()}
+
+
+def _attributes(value: object, names: Sequence[str], depth: int) -> dict[str, object]:
+    """If the value is a module, what it holds under those names."""
+    if not isinstance(value, ModuleType) or depth >= _DEEPEST:
+        return {}
+    return {name: value.__dict__[name] for name in names if name in value.__dict__}
 
 
 def _is_helper(value: object, depth: int) -> bool:
