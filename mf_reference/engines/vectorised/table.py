@@ -120,8 +120,10 @@ class FactorTable:
 
     def move(self, rows: slice, G: Tensor, lr: Coefficient) -> None:
         """The same for those rows of the table, with their constant columns."""
-        x, G, state = self.X[rows], G[rows], [array[rows] for array in self.state]
-        lr = lr if isinstance(lr, float) else lr[rows]
+        x, state = self.X, self.state
+        if rows != slice(0, len(x)):  # On a GPU, even a view costs an operation.
+            x, G, state = x[rows], G[rows], [array[rows] for array in state]
+            lr = lr if isinstance(lr, float) else lr[rows]
         new_x, new_state = self.optimizer.step(x, G, lr, state)
         # An optimizer may return one of its arguments as other state, as in `return new, x`. That
         # is a view of what is about to be overwritten, so it is copied first.
