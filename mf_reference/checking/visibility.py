@@ -57,8 +57,9 @@ def _hidden(task: Task, trials: Sequence[Trial], rival: Method) -> set[int]:
     model, rival = task.oracle.model, task.oracle.modelled(rival)
     parts = len(trials[0].answer.expected)
     hidden = set(range(max(parts, 2)))
+    most = 70 + 2 * min(trial.case.sizes.N for trial in trials)  # code may need a whole batch
     for case, answer, outcome, *_ in trials:
-        if not hidden or case.sizes.N > 70 or case.sizes.m + case.sizes.n > 70:
+        if not hidden or max(case.sizes.N, case.sizes.m + case.sizes.n) > most:
             continue
         results = [
             replay(model, case, rival, one) for one in chances(model, case, rival, outcome.result)

@@ -99,6 +99,13 @@ def smallest_batch(examiner: Examiner, task: Task, trials: Sequence[Trial]) -> i
     return None if most is None else most + 1
 
 
+def needs_a_full_batch(trials: Sequence[Trial]) -> bool:
+    """Whether code that is given its batch size does nothing on fewer observations than that."""
+    ran = [trial for trial in trials if trial.outcome.result]
+    short = [one for one in ran if one.case.batch_size > one.case.sizes.N]
+    return len(short) > 3 and all(map(is_unmoved, short)) and not all(map(is_unmoved, ran))
+
+
 def is_unmoved(trial: Trial) -> bool:
     """Whether the result is just the factors as they were, or all zeros."""
     result = trial.outcome.result

@@ -20,7 +20,7 @@ from ..task import Task, task_for
 from ..tolerance.precision import PRECISIONS
 from ..trials import Trial
 from . import adaptive, batches, calling, rounding
-from .pruning import doubtful, plainest, sound_instead
+from .pruning import doubtful, is_of_scales, plainest, sound_instead
 from .remainder import Remainder, beyond_the_unexplained, partial_answer
 from .replay import Replay
 from .search import Move, Search, moved
@@ -29,7 +29,6 @@ BUDGET = 14_000  # steps of the model for a diagnosis, unless it is making headw
 _PATIENCE = 9_000  # what it has left again whenever it does
 _ROUNDS = 7
 _OF_BATCHES = ("batch_size", "order", "penalty")  # slots that mean otherwise in a batch_step
-_OF_SCALES = ("data-scale", "penalty-count")  # faults that sound scales can add up to
 _LOOSEST = 1e-2  # the accuracy that an inexact solver is granted
 
 
@@ -148,7 +147,7 @@ class _Attempt:
             if self.replay.first_miss(guess) is not None:
                 self.replay.budget = left
                 continue
-            if any(one.keywords is None and one.code in _OF_SCALES for one in guess):
+            if any(map(is_of_scales, guess)):
                 guess = sound_instead(self.search, self.replay, guess) or guess
             guess = plainest(self.search, guess)
             examination, misses = self._confirmed(guess)
@@ -205,9 +204,11 @@ class _Attempt:
         if raised and (way := calling.way_to_call(self.examiner, task)):
             raise Restart(way)
         self._require_limits(trials)
-        may_drop = task.draws_start and task.oracle.batches and not task.method.drop_last
-        if may_drop and (size := batches.smallest_batch(self.examiner, task, trials)):
-            raise Restart(batch_of(size), DROPS_LAST)
+        if task.draws_start and task.oracle.batches and not task.method.drop_last:
+            if "batch_size" in task.takes and batches.needs_a_full_batch(trials):
+                raise Restart(DROPS_LAST)
+            if size := batches.smallest_batch(self.examiner, task, trials):
+                raise Restart(batch_of(size), DROPS_LAST)
         if narrower := rounding.by_its_results(task, trials):
             raise Restart(replace(imprecise(task, narrower), is_implied=True))
 

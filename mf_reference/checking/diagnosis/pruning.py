@@ -79,6 +79,11 @@ def _with_one_for_two(search: Search, guess: Guess, first: Mistake, second: Mist
     return guess
 
 
+def is_of_scales(mistake: Mistake) -> bool:
+    """Whether it is a fault that sound scales of the two terms can add up to."""
+    return mistake.keywords is None and mistake.code in ("data-scale", "penalty-count")
+
+
 def sound_instead(search: Search, among: Replay, guess: Guess) -> Guess | None:
     """Sound conventions that reproduce the same trials as a guess with faults, if there are any."""
     if is_sound(guess):

@@ -83,8 +83,9 @@ def _fit(examiner: Examiner, task: Task) -> tuple[bool, int, int]:
     if narrower := by_its_results(task, trials, fewest=4):
         task = task.declaring({"precision": narrower})
         trials = [one for one in (examiner.trial(task, old.case) for old in trials) if one]
-    if all(trial.ok for trial in trials):
-        return bool(trials), len(trials), 0
+    if all(trial.ok for trial in trials):  # at a rate of 0, that only says that nothing moves
+        is_still = task.oracle.steps and task.method.lr == 0
+        return bool(trials), 0 if is_still else len(trials), 0
     search = Search(replay := Replay(task, trials, _BUDGET))
     guess = search.best if (found := search.explain({}, rarest=4)) is None else found
     replay.budget = np.inf

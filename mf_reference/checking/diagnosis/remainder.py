@@ -10,12 +10,13 @@ from ...objective import PARTS
 from ..case import Case, flat, largest
 from ..examiner import Examiner
 from ..inputs.recipes import PLAIN_RUNGS, ladder
-from ..mistakes.mistake import Guess, Mistake, keywords_of, without
+from ..mistakes.mistake import Guess, Mistake, applied, keywords_of, without
+from ..model.stepper import is_adaptive
 from ..oracles import BATCH_STEP, SGD_EPOCH
 from ..task import Task, task_for
 from ..trials import Trial, differs_from
-from .batches import LONGEST
-from .pruning import doubtful, plainest, sound_instead
+from .batches import LONGEST, is_unmoved
+from .pruning import doubtful, is_of_scales, plainest, sound_instead
 from .replay import Replay
 from .search import Search
 from .shrinking import shrunk
@@ -48,6 +49,8 @@ def partial_answer(
     )
     doubted = doubtful(search, guess)
     doubted += [one for one in guess if _is_limit(one) and not _completes(replay, guess, one)]
+    if is_adaptive(applied(task.method, guess)):  # it hides the scales that sound code could have
+        doubted += [one for one in guess if is_of_scales(one)]
     guess = _confirmed(fresh, {one: guess[one] for one in guess if one not in doubted})
     if (sound := sound_instead(search, fresh, guess)) is not None:
         guess = _confirmed(fresh, sound)
@@ -161,7 +164,7 @@ def _confirmed(fresh: Replay, guess: Guess) -> Guess:
         rest = without(guess, mistake)
         shown = some = whole = 0
         for t, trial in enumerate(fresh.trials):
-            if fresh.ratios(guess, t) is None:
+            if fresh.ratios(guess, t) is None or is_unmoved(trial):  # much could leave nothing
                 continue
             shown += fresh.ratios(guess, t) != fresh.ratios(rest, t)
             if fresh.missed(rest, t) - fresh.missed(guess, t):

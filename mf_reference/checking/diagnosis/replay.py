@@ -21,6 +21,7 @@ Ratios = tuple[float, ...]
 """For each part, its worst error as a share of what rounding explains."""
 
 _RUNS_TO_FIT = 5  # a rate that is left to chance. Several take that times their number squared.
+_APART = 100  # how many times as far off any other order must be, for one to count as known
 
 
 class OutOfSteps(Exception):
@@ -105,10 +106,21 @@ class Replay:
                 return None
             found.append(Output(result, method, chance))
             if actual and distance(result, actual) <= 4 * self.task.rounding.u * largest(*actual):
-                if method.batch_size == 1 and self.task.rounding.bits > 16 and not chance.rates:
-                    self._chances[kind] = [chance]
-                return found[-1]
-        return min(found, key=lambda one: distance(one.result, actual or one.result), default=None)
+                break
+        if not (found and actual):
+            return found[0] if found else None
+        found.sort(key=lambda one: distance(one.result, actual))
+        is_one_by_one = batch_size_of(case, method) == 1 and not found[0].chance.rates
+        if is_one_by_one and self._stands_out([one.result for one in found[:2]], actual):
+            self._chances[kind] = [found[0].chance]
+        return found[0]
+
+    def _stands_out(self, nearest: list[Result], actual: Result) -> bool:
+        """Whether the nearest result is the code's, or nearly and far more so than the next."""
+        first, *second = (distance(x, actual) / (largest(*actual) or 1) for x in nearest)
+        u = self.task.rounding.u
+        is_near = first <= 4 * u or (first <= u**0.5 and any(x > _APART * first for x in second))
+        return is_near and self.task.rounding.bits > 16
 
     def _spend(self, trial: Trial, method: Method, runs: int = 1) -> None:
         case, oracle = trial.case, self.task.oracle

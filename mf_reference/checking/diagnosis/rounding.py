@@ -14,11 +14,20 @@ from ..trials import Trial, differs_from
 
 
 def by_its_results(task: Task, trials: Sequence[Trial], fewest: int = 16) -> str | None:
-    """The narrowest dtype that holds every result exactly, if they are varied enough to tell."""
-    results = [
-        flat(one.outcome.result) for one in trials if one.outcome.result and not one.outcome.failure
-    ]
-    numbers = np.unique(np.concatenate([np.zeros(1), *results]))
+    """The narrowest dtype that holds every result exactly, if they are varied enough to tell.
+
+    A trainer makes its own arrays, so it is enough that its factors fit, or that its biases do.
+    """
+    results = [x.outcome.result for x in trials if x.outcome.result and not x.outcome.failure]
+    groups = [slice(2), slice(2, 4)] if task.draws_start and task.biased else []
+    for parts in [slice(None), *groups]:
+        numbers = np.concatenate([np.zeros(1), *(flat(result[parts]) for result in results)])
+        if name := _holding(task, np.unique(numbers), fewest):
+            return name
+    return None
+
+
+def _holding(task: Task, numbers: Array, fewest: int) -> str | None:
     holding = [
         name for name in _narrower(task) if np.array_equal(PRECISIONS[name].round(numbers), numbers)
     ]

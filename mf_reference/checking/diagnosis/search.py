@@ -126,6 +126,9 @@ class Lead:
         for move, times in product(scales + divisors, (2, 1 / 2)):
             numbers = tuple(times * number for number in self.guess.get(factor, factor.start))
             yield [move, Move(factor.slot, factor, numbers)]
+        # So do the 2 and the k of torch's λ·P.square().mean(), with biases or without.
+        doubled = [move for move in common if move.slot == "l2_factor"]
+        yield from map(list, product(doubled, divisors))
 
     @cached_property
     def _moves(self) -> list[Move]:

@@ -43,6 +43,8 @@ def case_on(task: Task, recipe: Recipe, ratings: Ratings, rng: np.random.Generat
     method, scale, N = task.method, recipe.scale, len(ratings)
     batch_size = method.batch_size or recipe.batch_size or int(rng.integers(1, 6))
     batch_size = batch_size if isinstance(batch_size, int) and task.oracle.batches else max(N, 1)
+    if method.drop_last and method.batch_size is None:  # a longer batch would never be filled
+        batch_size = min(batch_size, max(N, 1))
     busiest = max(np.bincount(rows).max(initial=1) for rows in (ratings.users, ratings.items))
     heaviest = 1.0 if ratings.weights is None else ratings.weights.max(initial=0)
     gain = Objective(scale=method.scale).gain(min(batch_size, N)) * method.data_factor
@@ -54,6 +56,8 @@ def case_on(task: Task, recipe: Recipe, ratings: Ratings, rng: np.random.Generat
     lr /= max(recipe.epochs * method.passes / 2, 1) * min(optimizer_of(method).traits.boost, 2)
     if is_adaptive(method):
         lr = rng.uniform(0.03, 0.06) * scale**0.5
+        if "tiny" in recipe.features and task.draws_start and task.runs_epochs:
+            lr *= 16  # ε takes a small share off the step, which a large start would round away
     l2 *= gain * (recipe.penalised or task.oracle.solves)
     if task.oracle.solves and task.rounding.bits < 16:  # keep the systems well conditioned
         l2 *= 4 * busiest**0.5
@@ -90,7 +94,8 @@ def for_its_start(task: Task, recipe: Recipe, case: Case) -> Case:
         method = task.method._replace(mean=0.0) if centred else task.method
         run = Simulation(case, task.oracle.modelled(method._replace(order=None)))
         near = (case.ratings.values - errors_of(run, run.first).on_factors) * (1 + 2.0**-12)
-        near[1:] = -near[0]  # a mean of 0, so that the first error is tiny with a mean or without
+        # Their mean is 0, so that the first error is tiny with a mean or without.
+        near[1:] = -near[0] / max(len(near) - 1, 1)
         return case.with_values(PRECISIONS["float32"].round(near))
     return case
 

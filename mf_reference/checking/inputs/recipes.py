@@ -122,7 +122,7 @@ def _beyond_signs(task: Task, rungs: list[Recipe]) -> list[Recipe]:
     """The ladder for an optimizer whose first step shows only the gradient's sign.
 
     Its second step shows the proportions of the terms. Their size shows only against ε, so tiny
-    gradients come as soon as there are that many ratings.
+    gradients come before the first penalty on one rating, and before that on several.
     """
     size = task.method.batch_size
     is_one_step = size == "all" or not task.oracle.batches or (isinstance(size, int) and size > 5)
@@ -137,7 +137,7 @@ def _beyond_signs(task: Task, rungs: list[Recipe]) -> list[Recipe]:
     ]
     found = []
     for rung in (rung for rung in rungs if rung not in tiny):
-        while rung.penalised and early and early[0].size <= rung.size:
+        while rung.penalised and early and (early[0].size == 1 or rung.size > 1):
             found.append(early.pop(0))
         is_lengthened = rung.name != "one rating" and rung.size <= longest
         found.append(rung._replace(epochs=max(rung.epochs, 2)) if is_lengthened else rung)
@@ -220,7 +220,7 @@ def _odd_numbers(task: Task) -> Iterator[Recipe]:
                 yield sized._replace(name="ratings scaled to a fixed lr or l2", scale=scale)
     if task.oracle.steps and (task.runs_epochs or method.optimizer != "plain"):  # to show any ε
         tiny = Recipe("tiny gradients", 1, 1, 2, penalised=False, features=("tiny",))
-        yield from [*_twins(tiny), tiny._replace(n=2)]
+        yield from [*_twins(tiny), tiny._replace(n=3)]  # at N = 2, Σe²/N would be ½Σe²
 
 
 def _decidable(task: Task, recipe: Recipe) -> Recipe:

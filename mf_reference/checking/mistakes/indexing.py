@@ -117,6 +117,7 @@ def penalised_rows(task: Task) -> Iterator[Mistake]:
         "q is shrunk by λp.": ((Q,), False),
         "The user bias is shrunk by λ times the item bias.": ((USER_BIAS,), False),
         "The item bias is shrunk by λ times the user bias.": ((ITEM_BIAS,), False),
+        "Each bias is shrunk by λ times the other.": ((USER_BIAS, ITEM_BIAS), False),
         "P[user] is shrunk by λ·P[item].": ((P,), True),
         "Q[item] is shrunk by λ·Q[user].": ((Q,), True),
     }

@@ -13,7 +13,9 @@ from ..task import Task
 from .mistake import Mistake, fault, has_several, variant
 
 _COMMON = ("plain", "momentum", "adam", "sparse_adam")
-_SOUND_FORMS = ("averaged", "dampened", "row mean", "row sum")
+_SOUND_FORMS = ("averaged", "dampened", "look-ahead", "row mean", "row sum")
+# These differ from the optimizer's usual form at the very first step.
+_WITH_THEIR_FORMS = ("adagrad", "eps inside"), ("rmsprop", "eps inside"), ("nesterov", "look-ahead")
 
 
 def optimizers(task: Task) -> Iterator[Mistake]:
@@ -56,14 +58,23 @@ def optimizers(task: Task) -> Iterator[Mistake]:
         if name.startswith(_SOUND_FORMS):
             yield detail(f"In it, {form.text}.", keywords={"form": name})
     if declared.name == "plain":
-        for name in ("adagrad", "rmsprop"):
-            computes = f"The optimizer is {name}, and {FORMS['eps inside'].text}."
-            yield sound(computes, keywords={"optimizer": name, "form": "eps inside"})
-    computes = f"The optimizer is rmsprop, with beta={{0}}, and {FORMS['eps inside'].text}."
-    if declared.name == "plain":
-        inside = {"optimizer": "rmsprop", "form": "eps inside"}
-        yield sound(
-            computes, keywords=lambda c: inside | {"settings": {"beta": c}}, start=(0.9,), rarity=3
+        for name, form_name in _WITH_THEIR_FORMS:
+            yield from _in_form(name, form_name, fix)
+
+
+def _in_form(name: str, form: str, fix: str) -> Iterator[Mistake]:
+    """An optimizer together with a form, with its usual settings or with a β of its own."""
+    keywords, text = {"optimizer": name, "form": form}, FORMS[form].text
+    yield variant("optimizer", f"The optimizer is {name}, and {text}.", fix, keywords)
+    if "beta" in Optimizer.of(name).settings:
+        computes = f"The optimizer is {name}, with beta={{0}}, and {text}."
+        yield variant(
+            "optimizer",
+            computes,
+            fix,
+            lambda c: keywords | _settings(("beta",), c),
+            start=(0.9,),
+            rarity=3,
         )
 
 

@@ -155,6 +155,7 @@ class Stepping:
                 steps += 1
             run.passes_made += 1
             run.before_the_pass = dict(run.parts)
+        self.stepper.finish()
         for part, drift in self.drift.items():
             run.parts[part] = run.parts[part] - steps * drift
 

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...aliases import Array
+from ...optimizers import nesterov
 
 Root = Callable[[Array, float], Array]
 """From a mean or sum of squares and ε to what the step is divided by."""
@@ -20,6 +21,8 @@ class Variation(NamedTuple):
 
     text: str
     functions: dict[str, Callable[..., tuple[Array, ...]]]
+    looks_ahead: bool = False
+    """Whether the function moves the point of the gradient, which is x − ηβv, in place of x."""
 
 
 def _plus_eps(square: Array, eps: float) -> Array:
@@ -96,6 +99,11 @@ FORMS = {
     "averaged": Variation("the velocity is v = βv + (1 − β)g", {"momentum": _averaged}),
     "dampened": Variation(
         "the velocity is v = βv + (1 − β)g, and starts as the first g", {"momentum": _dampened}
+    ),
+    "look-ahead": Variation(
+        "the gradient is taken at x − ηβv, and then x moves by −ηv as under plain momentum",
+        {"nesterov": nesterov},
+        looks_ahead=True,
     ),
     "eps inside": _with_root("ε is inside the root, as in √(v + ε)", _inside),
     "row mean": _by_row("each row keeps one sum, of the mean of its g²", _plus_eps, "mean"),

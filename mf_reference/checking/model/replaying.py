@@ -15,13 +15,14 @@ from .descent import batch_size_of, passes
 from .method import Method
 from .schedules import changes_within_epochs, likeliest_rates
 from .simulation import Chance, Jitter, Order, Simulation
-from .stepper import is_lazy
+from .stepper import is_adaptive, is_lazy
 
 Model = Callable[[Simulation], Result]
 """One of the functions in `outputs`."""
 
 _MOST_CHANCES = 36
 _MOST_TIED = 6
+_MOST_TRIED = 260  # observations, of which each in turn is taken for the last
 _MOST_UNMERGED = 300  # observations. Each gets a whole gradient, so the work is quadratic.
 _MOST_RATES = 3  # epochs with a rate of their own. More cannot be told apart.
 _MOST_TWINS = 8
@@ -214,6 +215,14 @@ def _with_last_batch(
             gaps = [result[x] - actual[x] for x in range(part, len(actual), 2)]  # and its biases
             first, off = order[:size], np.abs(np.column_stack(gaps)).max(axis=1)[rows]
             misses[first] = np.fmin(misses[first], off[first])
+
+    def ending_in(last: tuple[int, ...]) -> Order:
+        return (*(place for place in range(N) if place not in last), *last)
+
+    # A row's first step by Adagrad or RMSprop is the same in either batch. Then the others tell.
+    is_blind = is_adaptive(method) and misses.max() < 1e-3 * (method.lr or case.lr)
+    if actual and is_blind and N == size + 1 <= _MOST_TRIED:
+        results = (replay(model, case, method, Chance((ending_in((t,)),))) for t in range(N))
+        misses = -np.array([distance(result, actual) for result in results])
     suspects = np.argsort(-misses, kind="stable")[: N - size + 1].tolist()
-    for last in combinations(suspects, N - size):
-        yield (*(place for place in range(N) if place not in last), *last)
+    yield from map(ending_in, combinations(suspects, N - size))

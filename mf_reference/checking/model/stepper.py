@@ -86,6 +86,15 @@ class Stepper:
             table[rows[which]] = values[which]
         return np.where(moving[:, None], new[0], x) if self.lazy else new[0]
 
+    def finish(self) -> None:
+        """Go back from the point of the next gradient to the factors, if the two differ."""
+        form = FORMS.get(self.method.form or "")
+        if form and form.looks_ahead and self.optimizer.name in form.functions:
+            for part, x in self.run.parts.items():
+                (velocity,), rows = self._state(part)
+                lead = self.run.rate_for(part) * self.settings["beta"] * velocity[rows]
+                self.run.parts[part] = x + lead
+
     def _clock(self, part: int, moving: Array) -> Array:
         """t, for each row."""
         self.calls += 1

@@ -91,6 +91,7 @@ def errors_of(run: Simulation, batch: Batch, width: int | None = None) -> Errors
         offset = offset + (method.offsets or own_biases)(parts, cells)
     if run.noise:
         size = np.abs(cells.values) + np.vecdot(np.abs(p), np.abs(q)) + abs(run.mean)
+        size += 2 * abs(run.centre)  # the code still has it, in the rating and in the prediction
         size += own_biases({n: np.abs(x) for n, x in parts.items()}, cells) if run.biased else 0
         dot = run.noise.on_sum(dot, size + np.abs(offset), p.shape[1])
     scores = dot * cells.predicted, offset * cells.predicted

@@ -174,7 +174,7 @@ class Trainer(PythonSubject):
         return lambda case: case._replace(epochs=self._fewest)
 
     def _drop_what_it_ignores(self, task: Task, case: Case) -> None:
-        """Code that ignores `lr`, `l2` or `epochs` may have its own, which is then looked for."""
+        """Code that ignores a setting may have its own, which is then looked for."""
 
         def is_idle(name: str, *values: float) -> bool:
             try:
@@ -185,6 +185,7 @@ class Trainer(PythonSubject):
 
         # Code that stops early, or keeps its best epoch, still differs when it runs none.
         tried: dict[str, tuple[float, ...]] = {"epochs": (0, 1, 5), "lr": (case.lr, 2 * case.lr)}
+        tried["batch_size"] = 1, 5
         if task.method.l2 is None:  # Adam's first step shows only a penalty that turns its sign
             tried["l2"] = case.l2, 2**20 * case.l2
         idle = [name for name in tried if name in self.takes and is_idle(name, *tried[name])]
