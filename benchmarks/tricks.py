@@ -133,7 +133,9 @@ def _compiled_take(ratings: mf.Ratings) -> Figures:
         fit(ratings, 16, mf.SGD(LR, 0.02, order="blocks"), engine="numba", threads=1), 1
     )
     by_numpy = patch.object(NumbaEngine, "_arranged", lambda _, records, at: records.take(at))
-    return {"seconds": best(train), "without": best(partial(_under, by_numpy, train))}
+    budget = len(ratings) * 5e-7  # The first calls compile, and wait for fresh pages.
+    without = partial(_under, by_numpy, train)
+    return {"seconds": best(train, budget), "without": best(without, budget)}
 
 
 def _scattered(ratings: mf.Ratings) -> Figures:
