@@ -141,6 +141,7 @@ COMPUTING = {
     "data_factor": Keyword(_amount, "has_loss"),
     "data_per": Keyword(_one_of(DIVISORS), "has_loss"),
     "penalty": Keyword(_one_of(COUNTINGS), "has_loss"),
+    "bias_penalty": Keyword(_one_of(["row", "observation"]), "solves"),
     "l2_factor": Keyword(_per_part, "has_loss"),
     "l2_per": Keyword(_one_of(DIVISORS), "has_loss"),
     "shrink": Keyword(_one_of(SHRINKS), "steps"),

@@ -41,7 +41,8 @@ class Oracle(NamedTuple):
         if self.batches:
             return method
         penalty = "batch" if method.penalty == "row" else method.penalty
-        return method._replace(batch_size="all", penalty=penalty)
+        of_biases = "batch" if method.bias_penalty == "row" else method.bias_penalty
+        return method._replace(batch_size="all", penalty=penalty, bias_penalty=of_biases)
 
 
 PREDICT = Oracle(oracle.predict, outputs.predict, "cells", reads_ratings=False, has_loss=False)

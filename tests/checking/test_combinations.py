@@ -121,3 +121,46 @@ def test_a_batch_size_that_is_not_passed_on():
     assert [finding.computes for finding in report.findings] == [
         "It ignores batch_size: any value gives the same factors."
     ]
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+def test_adagrad_by_hand_with_the_eps_of_adam(dtype):
+    def train(R, rank, lr, l2, epochs):
+        parts = [np.random.rand(rows, rank).astype(dtype) for rows in R.shape]
+        totals = [0 * part for part in parts]
+        for _ in range(epochs):
+            P, Q = parts
+            E = np.nan_to_num(R - P @ Q.T)
+            for x, total, g in zip(parts, totals, (l2 * P - E @ Q, l2 * Q - E.T @ P), strict=True):
+                total += g * g
+                x -= lr * g / (np.sqrt(total) + 1e-8)
+        return parts
+
+    matches = {"dtype": "float64"} | mf.diagnose(train).matches
+    assert matches == {"dtype": dtype, "optimizer": "adagrad", "settings": {"eps": 1e-8}}
+
+
+def test_a_sweep_from_given_factors_with_its_own_mean_and_a_plain_ridge_on_the_biases():
+    def train(R, P, Q, user_bias, item_bias, l2, epochs):
+        T = R - np.nansum(R) / max(np.isfinite(R).sum(), 1)
+        sides = [(T, P, user_bias, Q, item_bias), (T.T, Q, item_bias, P, user_bias)]
+        for targets, X, own, Y, other in sides * epochs:
+            for row, seen in enumerate(~np.isnan(targets)):
+                Z = np.c_[Y[seen], np.ones(seen.sum())]
+                ridge = l2 * np.diag([max(len(Z), 1)] * X.shape[1] + [1])
+                x = np.linalg.solve(Z.T @ Z + ridge, Z.T @ (targets[row] - other)[seen])
+                X[row], own[row] = x[:-1], x[-1]
+
+    report = mf.diagnose(train)
+    assert report.oracle == "als_sweep"
+    assert report.matches == {"mean": "ratings", "penalty": "observation", "bias_penalty": "row"}
+    assert "That on the biases counts on every row once." in report.formula
+
+
+def test_an_epoch_that_counts_only_whole_batches():
+    def epoch(users, items, values, P, Q, lr, l2, batch_size):
+        whole = slice(len(values) // batch_size * batch_size)
+        ratings = mf.Ratings(users[whole], items[whole], values[whole], (len(P), len(Q)))
+        return mf.sgd_epoch(ratings, (P, Q), lr=lr, l2=l2, batch_size=batch_size)
+
+    assert mf.diagnose(epoch).matches == {"drop_last": True}

@@ -109,9 +109,13 @@ def needs_a_full_batch(trials: Sequence[Trial]) -> bool:
 def is_unmoved(trial: Trial) -> bool:
     """Whether the result is just the factors as they were, or all zeros."""
     result = trial.outcome.result
-    if result is None:
-        return False
-    return not flat(result).any() or all(map(np.array_equal, result, trial.case.factors))
+    return result is not None and (not flat(result).any() or is_as_it_was(trial))
+
+
+def is_as_it_was(trial: Trial) -> bool:
+    """Whether the result is just the factors as they were."""
+    result = trial.outcome.result
+    return result is not None and all(map(np.array_equal, result, trial.case.factors))
 
 
 def _last_true(

@@ -11,7 +11,16 @@ from ..case import largest
 from ..examiner import Examination, Examiner
 from ..inputs.limits import is_within
 from ..inputs.recipes import suited, two_batches
-from ..mistakes.mistake import Guess, Mistake, applied, is_sound, keywords_of, never, variant
+from ..mistakes.mistake import (
+    Guess,
+    Mistake,
+    applied,
+    is_plain,
+    is_sound,
+    keywords_of,
+    never,
+    variant,
+)
 from ..mistakes.steps import DROPS_LAST, batch_of
 from ..model.stepper import is_adaptive
 from ..oracles import BATCH_STEP
@@ -155,7 +164,7 @@ class _Attempt:
                 return self._explanation(guess, examination, None)
             if not misses or not self._add(misses[:6]):
                 return self._in_part(guess, misses)
-            self.replay.budget = left
+            self.replay.budget = max(left, _PATIENCE) if is_plain(guess) else left
         return self._in_part(guess, misses)
 
     def _going_on(self, best: Guess) -> Guess:
@@ -204,10 +213,10 @@ class _Attempt:
         if raised and (way := calling.way_to_call(self.examiner, task)):
             raise Restart(way)
         self._require_limits(trials)
-        if task.draws_start and task.oracle.batches and not task.method.drop_last:
+        if task.oracle.batches and not task.method.drop_last:
             if "batch_size" in task.takes and batches.needs_a_full_batch(trials):
                 raise Restart(DROPS_LAST)
-            if size := batches.smallest_batch(self.examiner, task, trials):
+            if task.draws_start and (size := batches.smallest_batch(self.examiner, task, trials)):
                 raise Restart(batch_of(size), DROPS_LAST)
         if narrower := rounding.by_its_results(task, trials):
             raise Restart(replace(imprecise(task, narrower), is_implied=True))

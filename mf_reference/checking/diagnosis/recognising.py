@@ -10,7 +10,7 @@ from ..keywords import KEYWORDS
 from ..oracles import ALS_SWEEP, GRADIENTS, LOSS, PREDICT, RESIDUAL, SGD_EPOCH, Oracle
 from ..task import Task, is_trainer, task_for
 from .adaptive import constant_step
-from .batches import is_unmoved
+from .batches import is_as_it_was, is_unmoved
 from .calling import runs, way_to_call
 from .replay import Replay
 from .rounding import by_its_results
@@ -54,7 +54,7 @@ def _candidates(takes: tuple[str, ...], keywords: Mapping[str, object]) -> list[
         return [SGD_EPOCH]
     if {"R", "values"}.isdisjoint(takes):
         return [PREDICT]
-    if is_trainer(takes):
+    if is_trainer(takes) or "epochs" in takes:
         return [ALS_SWEEP, SGD_EPOCH]
     return [LOSS, RESIDUAL, GRADIENTS, ALS_SWEEP, SGD_EPOCH]
 
@@ -76,7 +76,7 @@ def _fit(examiner: Examiner, task: Task) -> tuple[bool, int, int]:
         trials += [one for one in examiner.trials(task, [recipe], rng) if not one.outcome.failure]
         if len(trials) == _TRIALS:
             break
-    if task.oracle.updates and not task.draws_start and all(map(is_unmoved, trials)):
+    if task.oracle.updates and not task.draws_start and all(map(is_as_it_was, trials)):
         return False, 0, 0  # it just returns a number
     if constant_step(task, trials):
         return True, len(trials), -1

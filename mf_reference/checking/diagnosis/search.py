@@ -114,6 +114,9 @@ class Lead:
         """Pairs of changes that may each spoil an earlier trial, and together not."""
         common = [move for move in self._moves if move.cost == 1]
         yield from _groups(common, 2, 2)
+        # Adagrad by hand has Adam's ε, and not torch's own.
+        optimizers = [move for move in self._moves if move.slot == "optimizer" and not move.free]
+        yield from map(list, product(optimizers, (move for move in common if move.slot == "eps")))
         scales = [move for move in common if move.slot == "scale"]
         countings = [move for move in common if move.slot == "penalty"]
         divisors = [move for move in self._moves if move.slot == "l2_per" and move.cost > 1]

@@ -44,10 +44,11 @@ def optimizers(task: Task) -> Iterator[Mistake]:
             yield _with_settings(name, tuple(fitted[:2]), fix, 3, penalty="decoupled")
 
     for eps in (1e-8, 1e-7, 1e-6, 1e-10):
-        yield detail(f"ε is {eps:g}.", keywords={"settings": {"eps": eps}}, slot="eps")
+        keywords, rarity = _settings(("eps",), eps), 1 if eps == 1e-8 else 2
+        yield detail(f"ε is {eps:g}.", keywords=keywords, slot="eps", rarity=rarity)
     for start in (1e-3, 1e-8):
-        keywords = partial(_settings, ("eps",))
-        yield detail("ε is {0}.", keywords=keywords, slot="eps", start=(start,), rarity=3)
+        any_eps = partial(_settings, ("eps",))
+        yield detail("ε is {0}.", keywords=any_eps, slot="eps", start=(start,), rarity=3)
     computes = (
         "It is dense: every row steps at every batch, on a gradient of 0 if it is not visited."
     )

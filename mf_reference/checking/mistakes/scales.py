@@ -131,6 +131,11 @@ def penalty_counts(task: Task) -> Iterator[Mistake]:
         when = " at each batch, as weight decay does" if name == "batch" else ""
         computes = f"The penalty λp is applied {text(name)}{when}."
         yield variant("penalty-count", computes, fix, {"penalty": name}, rarity=rarity, shows=shows)
+    if task.oracle.solves and task.biased:
+        for name in names:
+            computes = f"The penalty on the biases is applied {text(name)}."
+            keywords = {"bias_penalty": name}
+            yield variant("penalty-count", computes, fix, keywords, rarity=1, shows=shows)
     if task.oracle.steps:
         for name in list(SHRINKS)[1:]:
             computes = f"The penalty is applied {SHRINKS[name]}."

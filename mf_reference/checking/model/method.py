@@ -54,6 +54,8 @@ class Method(NamedTuple):
     data_factor: float = 1.0
     data_per: str | None = None
     penalty: str | Hook = "row"
+    bias_penalty: str | None = None
+    """How often the biases' penalty counts, if not as the factors' does."""
     l2_factor: PerPart = SAME
     l2_per: str | None = None
     shrink: str = "with the step"

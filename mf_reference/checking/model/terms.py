@@ -161,10 +161,11 @@ def strength(
         if method.l2_per.endswith("k") and part not in (P, Q):  # a bias has one column, and not k
             l2 = l2 * run.case.sizes.k
     visits = batch.cells.counted * share
-    if isinstance(method.penalty, str):
-        rho = COUNTINGS[method.penalty].of(batch, side, visits)
+    counting = method.penalty if part in (P, Q) else method.bias_penalty or method.penalty
+    if isinstance(counting, str):
+        rho = COUNTINGS[counting].of(batch, side, visits)
     else:
-        rho = method.penalty(run, batch, part, visits, errors)
+        rho = counting(run, batch, part, visits, errors)
     return l2 / run.lr if method.outside_lr else l2, rho[:, None]
 
 

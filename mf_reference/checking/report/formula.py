@@ -147,6 +147,8 @@ def _remarks(task: Task, method: Method) -> Iterator[str]:
         if not is_plain or method.shrink != "with the step":
             after = "" if method.shrink == "with the step" else f", {SHRINKS[method.shrink]}"
             yield f"The penalty counts {COUNTINGS[method.penalty].text}{after}."
+    if method.bias_penalty:
+        yield f"That on the biases counts {COUNTINGS[method.bias_penalty].text}."
     numbers = {"η": method.lr if task.oracle.steps else None, "λ": method.l2}
     if fixed := [f"{letter} = {value:g}" for letter, value in numbers.items() if value]:
         yield f"{' and '.join(fixed)}."
