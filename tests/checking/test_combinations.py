@@ -112,6 +112,28 @@ def test_biases_in_a_narrower_dtype_than_the_factors():
     assert report.matches == {"dtype": "float32", "mean": "ratings"}
 
 
+def test_a_penalty_that_decides_every_sign_of_a_first_step_is_not_ignored():
+    def train(R, rank, lr, l2, epochs):
+        P, Q = (0.01 + 0.01 * np.random.rand(rows, rank) for rows in R.shape)
+        for _ in range(epochs):
+            E = 0.01 * np.nan_to_num(R - P @ Q.T)
+            P, Q = P + lr * np.sign(E @ Q - l2 * P), Q + lr * np.sign(E.T @ P - l2 * Q)
+        return P, Q
+
+    assert "ignores" not in str(mf.diagnose(train))
+
+
+def test_biases_of_0_are_found_although_a_short_batch_trains_nothing():
+    def train(users, items, values, shape, rank, lr, l2, epochs):
+        factors = *(np.random.rand(rows, rank) - 0.5 for rows in shape), *map(np.zeros, shape)
+        whole = mf.Ratings(users, items, values, shape)[: len(values) // 32 * 32]
+        for _ in range(epochs):
+            factors = mf.sgd_epoch(whole, factors, lr=lr, l2=l2, batch_size=32)
+        return factors
+
+    assert mf.diagnose(train).matches == {"batch_size": 32, "drop_last": True}
+
+
 def test_a_batch_size_that_is_not_passed_on():
     def train(users, items, values, shape, rank, lr, l2, epochs, seed, batch_size):
         return sgd()(users, items, values, shape, rank, lr, l2, epochs, seed)

@@ -105,6 +105,8 @@ def find_holdings(short: object, long: object, sizes: Sizes) -> Holdings:
     apart = [route for route in ranked if route[:-1] not in (P.route, Q.route)]  # not their rows
     plain = [route for route in apart if not _is_scratch(route)]
     likely = [r for r in plain if r in trained or ("bias" in _name(r) and after[r].any())]
+    if not trained:  # as when the ratings do not fill a batch. Then only the names can tell.
+        likely = [route for route in plain if _BIAS.search(_name(route))]
     biases = [first(m, None, likely), first(n, None, likely)]
     if not all(biases):  # a lone vector that training changes may be any statistic
         biases = [one if one and _BIAS.search(_name(one.route)) else None for one in biases]

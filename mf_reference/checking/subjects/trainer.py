@@ -187,7 +187,7 @@ class Trainer(PythonSubject):
         tried: dict[str, tuple[float, ...]] = {"epochs": (0, 1, 5), "lr": (case.lr, 2 * case.lr)}
         tried["batch_size"] = 1, 5
         if task.method.l2 is None:  # Adam's first step shows only a penalty that turns its sign
-            tried["l2"] = case.l2, 2**20 * case.l2
+            tried["l2"] = case.l2 / 2**20, case.l2 * 2**20
         idle = [name for name in tried if name in self.takes and is_idle(name, *tried[name])]
         can_be_stilled = any(name in self.takes and name not in idle for name in ("epochs", "lr"))
         if idle and can_be_stilled:
