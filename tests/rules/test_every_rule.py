@@ -23,7 +23,11 @@ def recovery(ratings, truth, rule, **keywords):
     return run.metrics["recovery_error"][-1]
 
 
-@pytest.mark.parametrize("rule", [*(rule for rule in RULES if rule.open_settings()), step], ids=str)
+@pytest.mark.parametrize(
+    "rule",
+    [*(rule for rule in RULES if rule.open_settings()), pytest.param(step, id="a function")],
+    ids=str,
+)
 def test_an_unset_l2_follows_the_noise(rule):
     chosen = []
     for noise in 0, 0.05, 0.5:

@@ -63,7 +63,7 @@ each_class = pytest.mark.parametrize("kind", [Momentum, Inherited, Plain, Twice]
         (Plain(), mf.FullBatch(), 3),
         (Twice(), mf.FullBatch(), 6),
     ],
-    ids=str,
+    ids=lambda value: type(value).__name__,
 )
 def test_a_users_rule_equals_the_one_that_it_spells_out(own, built_in, epochs):
     first = start(TRAIN)
