@@ -145,6 +145,19 @@ def test_a_batch_size_that_is_not_passed_on():
     ]
 
 
+@pytest.mark.parametrize("oracle", [mf.als_sweep, mf.batch_step])
+def test_a_batch_size_may_only_cut_the_work_into_chunks(oracle):
+    def train(R, rank, lr, l2, epochs, batch_size):
+        factors = tuple(np.random.rand(rows, rank) - 0.5 for rows in R.shape)
+        for _ in range(epochs):
+            factors = oracle(R, factors, l2=l2, **{"lr": lr} if oracle is mf.batch_step else {})
+        return factors
+
+    report = mf.check(train)
+    assert report.oracle == oracle.__name__
+    assert "Any batch_size gives the same factors" in " ".join(report.caveats)
+
+
 @pytest.mark.parametrize("dtype", ["float64", "float32"])
 def test_adagrad_by_hand_with_the_eps_of_adam(dtype):
     def train(R, rank, lr, l2, epochs):

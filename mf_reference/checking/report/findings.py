@@ -61,13 +61,14 @@ def symmetric_start(task: Task, trials: Sequence[Trial]) -> list[Finding]:
 
 
 def ignored(subject: Subject, task: Task) -> list[Finding]:
-    """A solver has no use for a rate, so it may leave that aside."""
+    """A solver has no use for a rate, and one step for all may use batch_size just for chunks."""
+    matters = {"lr": task.oracle.steps, "batch_size": task.oracle.batches}
     found, fix = [], "Look for a constant in its place, or an argument that is not passed on."
     for name in subject.ignored:
         computes = f"It ignores {name}: any value gives the same factors."
         if name == "l2" and not task.method.l2:
             found.append(Finding("penalty-scale", f"There is no penalty. {computes}", fix))
-        elif name != "lr" or task.oracle.steps:
+        elif matters.get(name, True):
             found.append(Finding("ignored-argument", computes, fix))
     return found
 

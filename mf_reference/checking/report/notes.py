@@ -17,9 +17,11 @@ from ..trials import Trial, differs_from
 from .coverage import described, listed
 
 
-def caveats(subject: Subject, trials: Sequence[Trial]) -> Iterator[str]:
+def caveats(subject: Subject, task: Task, trials: Sequence[Trial]) -> Iterator[str]:
     """What a reader might otherwise take to have been checked."""
     yield from subject.caveats
+    if "batch_size" in subject.ignored and not task.oracle.batches:
+        yield "Any batch_size gives the same factors, so it takes no mini-batches."
     declared = parameters(subject.function) if subject.function else []
     own = [one for one in declared if one.name not in subject.takes]
     numbers = [

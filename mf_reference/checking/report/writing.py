@@ -36,7 +36,7 @@ def report_on(examiner: Examiner, task: Task, found: Explanation, is_named: bool
         causes.append(findings.unexplained(found.remainder, subject, pinned, trials))
     verdict = _verdict(is_faulty, bool(found.failures or found.remainder), causes)
 
-    caveats, passing, matches = list(notes.caveats(subject, trials)), None, None
+    caveats, passing, matches = list(notes.caveats(subject, pinned, trials)), None, None
     if verdict in ("correct", "variant"):
         require_visible(pinned, trials)
         caveats += blind_spots(pinned, trials)
