@@ -95,7 +95,8 @@ def penalty_scales(task: Task) -> Iterator[Mistake]:
     if task.biased and task.draws_start:
         computes = "The biases have a penalty of their own, with λ = {0}."
         own_l2 = partial(variant, "penalty-scale", computes, "Give them l2 too.")
-        yield own_l2(lambda c: {"bias_l2": c}, start=(0.1,), rarity=1)
+        usual = 5.0 if task.oracle.solves else 0.1
+        yield own_l2(lambda c: {"bias_l2": c}, start=(usual,), rarity=1)
     for name, divisor in DIVISORS.items():
         computes, rarity = f"The penalty is divided by {divisor.text}.", 1 if name == "N" else 2
         computes += " For a bias, k is 1." if task.biased and name.endswith("k") else ""
