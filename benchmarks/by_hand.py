@@ -36,15 +36,20 @@ def eager(loss: Callable[..., Any], data: Any, factors: Any, lr: float | None) -
     return work
 
 
-def torch_compile(loss: Callable[..., Any], data: Any, factors: Any, lr: float | None) -> Work:
-    """One graph for the forward pass, the backward pass and the step, compiled for these shapes."""
+def torch_compile(
+    loss: Callable[..., Any], data: Any, factors: Any, lr: float | None, bits: int | None = None
+) -> Work:
+    """One graph for the forward pass, the backward pass and the step, compiled for these shapes.
+
+    Its vectors have so many bits: by default the most that the processor has, and with 1 none.
+    """
     import torch
 
     def whole(P: Any, Q: Any, *data: Any) -> tuple[Any, ...]:
         return _stepped((P, Q), torch.func.grad(loss, (0, 1))(P, Q, *data), lr)
 
     torch.compiler.reset()
-    compiled = torch.compile(whole, fullgraph=True, dynamic=False)
+    compiled = torch.compile(whole, fullgraph=True, dynamic=False, options={"cpp.simdlen": bits})
     tensors = [torch.tensor(array) for array in (*factors, *data)]
     return lambda: compiled(*tensors)
 

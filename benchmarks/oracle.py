@@ -22,23 +22,27 @@ DENSE_WORK = [("gradients", None, 0.3), ("gradients", None, 0.7), ("step", LR, 0
 SPARSE_DATA = ["MovieLens", "1M sorted", "1M shuffled"]
 
 Listing = Callable[..., Work]
-DIFFERENTIATORS: dict[Contender, Listing] = {
-    Contender("autograd", "torch"): by_hand.eager,
-    Contender("torch.compile", "torch"): by_hand.torch_compile,
-    Contender("jax.jit", "jax"): by_hand.jax_jit,
+DIFFERENTIATORS: dict[Contender, list[Listing]] = {
+    Contender("autograd", "torch"): [by_hand.eager],
+    Contender("torch.compile", "torch"): [
+        partial(by_hand.torch_compile, bits=bits) for bits in (None, 256, 1)
+    ],
+    Contender("jax.jit", "jax"): [by_hand.jax_jit],
 }
+"""Each peer's settings, of which the fastest counts."""
 
 
 def dense(bench: Bench) -> None:
-    listings = DIFFERENTIATORS | {Contender("plain NumPy", "numpy"): by_hand.plain_numpy}
+    peers = DIFFERENTIATORS | {Contender("plain NumPy", "numpy"): [by_hand.plain_numpy]}
     sizes = DENSE_SIZES[:1] if bench.args.small else DENSE_SIZES
     for (work, lr, share), size in product(DENSE_WORK, sizes):
         shape = f"{size[0]}×{size[1]}"
         case: Case = {"work": work, "observed": f"{share:.0%}", "size": shape, "k": size[2]}
         for engine in ("numba", "numpy"):
             bench.run(case, ours(engine), partial(_dense, size, share, lr, engine))
-        for contender, listing in listings.items():
-            bench.run(case, contender, partial(_dense, size, share, lr, listing))
+        for contender, listings in peers.items():
+            race = partial(_dense, size, share, lr)
+            bench.run(case, contender, partial(_fastest, race, listings))
         bench.run(case, Contender("three products", "numpy", "floor"), partial(_products, size))
 
 
@@ -48,8 +52,8 @@ def sparse(bench: Bench) -> None:
         case: Case = {"data": name, "k": 32}
         for engine in ("numba", "numpy"):
             bench.run(case, ours(engine), partial(_our_sparse, dataset, engine))
-        for contender, listing in DIFFERENTIATORS.items():
-            bench.run(case, contender, partial(_their_sparse, dataset, listing))
+        for contender, listings in DIFFERENTIATORS.items():
+            bench.run(case, contender, partial(_fastest, partial(_their_sparse, dataset), listings))
 
 
 def checked_and_timed(work: Work, call: partial[Any]) -> Figures:
@@ -58,6 +62,12 @@ def checked_and_timed(work: Work, call: partial[Any]) -> Figures:
     mf.assert_close(tuple(map(np.asarray, result)), call.func, *call.args, **call.keywords)
     seconds = best(work)
     return {"seconds": seconds, "compile": max(cold - seconds, 0.0)}
+
+
+def _fastest(race: Callable[[Listing], Figures], listings: list[Listing]) -> Figures:
+    """The best time of any of the listings, beside what the first takes to compile."""
+    found = [race(listing) for listing in listings]
+    return found[0] | {"seconds": min(figures["seconds"] for figures in found)}
 
 
 @lru_cache(maxsize=1)

@@ -6,6 +6,8 @@ from functools import partial
 from typing import Any
 from unittest.mock import patch
 
+import numpy as np
+
 import mf_reference as mf
 from mf_reference.engines.vectorised.table import FactorTable
 from mf_reference.optimizers import _power, adam
@@ -127,15 +129,12 @@ def _bands(ratings: mf.Ratings) -> Figures:
 
 
 def _compiled_take(ratings: mf.Ratings) -> Figures:
-    from mf_reference.engines.compiled import NumbaEngine
+    from mf_reference.engines.compiled import sorting, specialised
 
-    train = partial(
-        fit(ratings, 16, mf.SGD(LR, 0.02, order="blocks"), engine="numba", threads=1), 1
-    )
-    by_numpy = patch.object(NumbaEngine, "_arranged", lambda _, records, at: records.take(at))
-    budget = len(ratings) * 5e-7  # The first calls compile, and wait for fresh pages.
-    without = partial(_under, by_numpy, train)
-    return {"seconds": best(train, budget), "without": best(without, budget)}
+    records = np.ones(len(ratings), "u4, u4, f4")
+    places, out = np.random.default_rng(0).permutation(len(ratings)), records.copy()
+    take = partial(specialised(sorting).take, records, places, out)
+    return {"seconds": best(take), "without": best(partial(records.take, places, 0, out, "clip"))}
 
 
 def _scattered(ratings: mf.Ratings) -> Figures:
