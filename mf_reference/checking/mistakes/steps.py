@@ -187,7 +187,8 @@ def loops(task: Task) -> Iterator[Mistake]:
             f"Each {'call' if is_fixed else 'epoch that it is asked for'} makes {count} passes."
         )
         yield variant("epochs", computes, fix, {"passes": count}, rarity=1 if is_fixed else 3)
-    computes, fix = "On some inputs it stops before the last epoch.", "Run every epoch."
+    computes = "On some inputs it stops before the last epoch, or rejects the steps from there on."
+    fix = "Run every epoch."
     yield variant("epochs", computes, fix, {"early_stop": True}, shows=may_stop)
 
 
