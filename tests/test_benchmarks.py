@@ -34,7 +34,7 @@ def test_a_contender_that_is_wrong_or_hangs_or_crashes_loses_only_its_own_row(tm
         listings.write(
             "import os, time\n"
             "def eager(loss, data, factors, lr): return lambda: factors\n"
-            "def torch_compile(*given): time.sleep(1000)\n"
+            "def torch_compile(*given, bits): time.sleep(1000)\n"
             "def jax_jit(*given): os._exit(1)\n"
         )
     oracle = tmp_path / "benchmarks/oracle.py"
