@@ -97,29 +97,30 @@ class Replay:
         trial = self.trials[t]
         case, actual, oracle = trial.case, trial.outcome.result, self.task.oracle
         method = oracle.modelled(applied(self.task.method, guess))
-        found = []
+        found: list[tuple[float, Output]] = []  # each with its distance, as a share of the result
+        size = largest(*actual or ()) or 1
         kind = t, method.order, method.batch_size, method.loop, method.passes, method.early_stop
         known = None if method.schedule == "any" else self._chances.get(kind)
         for chance in known or chances(oracle.model, case, method, actual):
             self._spend(trial, method, _RUNS_TO_FIT * (len(chance.rates) ** 2) + 1)
             if (result := replay(oracle.model, case, method, chance)) is None:
                 return None
-            found.append(Output(result, method, chance))
-            if actual and distance(result, actual) <= 4 * self.task.rounding.u * largest(*actual):
+            gap = distance(result, actual) / size if actual else np.inf
+            found.append((gap, Output(result, method, chance)))
+            if gap <= 4 * self.task.rounding.u:
                 break
-        if not (found and actual):
-            return found[0] if found else None
-        found.sort(key=lambda one: distance(one.result, actual))
-        is_one_by_one = batch_size_of(case, method) == 1 and not found[0].chance.rates
-        if is_one_by_one and self._stands_out([one.result for one in found[:2]], actual):
-            self._chances[kind] = [found[0].chance]
-        return found[0]
+        if not found:
+            return None
+        (gap, nearest), *others = sorted(found, key=lambda pair: pair[0])
+        is_one_by_one = batch_size_of(case, method) == 1 and not nearest.chance.rates
+        if is_one_by_one and self._stands_out(gap, others[0][0] if others else 0.0):
+            self._chances[kind] = [nearest.chance]
+        return nearest
 
-    def _stands_out(self, nearest: list[Result], actual: Result) -> bool:
+    def _stands_out(self, gap: float, next_gap: float) -> bool:
         """Whether the nearest result is the code's, or nearly and far more so than the next."""
-        first, *second = (distance(x, actual) / (largest(*actual) or 1) for x in nearest)
         u = self.task.rounding.u
-        is_near = first <= 4 * u or (first <= u**0.5 and any(x > _APART * first for x in second))
+        is_near = gap <= 4 * u or (gap <= u**0.5 and next_gap > _APART * gap)
         return is_near and self.task.rounding.bits > 16
 
     def _spend(self, trial: Trial, method: Method, runs: int = 1) -> None:

@@ -129,7 +129,7 @@ class Lead:
         for move, times in product(scales + divisors, (2, 1 / 2)):
             numbers = tuple(times * number for number in self.guess.get(factor, factor.start))
             yield [move, Move(factor.slot, factor, numbers)]
-        # So do the 2 and the k of torch's λ·P.square().mean(), with biases or without.
+        # The slope of λ·P.square().mean() has a 2 and a k, which cancel at that first rank.
         doubled = [move for move in common if move.slot == "l2_factor"]
         yield from map(list, product(doubled, divisors))
 

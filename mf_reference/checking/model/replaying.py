@@ -203,18 +203,9 @@ def _with_last_batch(
     The observations of the short batch are those whose rows are furthest from where they would be
     had they been in the first.
     """
-    ratings, N = case.ratings, case.sizes.N
-    sides = [(part, rows) for part, rows in enumerate((ratings.users, ratings.items))]
-    own = [(part, rows) for part, rows in sides if len(np.unique(rows)) == N]
-    if not own:
+    N, misses = case.sizes.N, _misses_in_own_rows(model, case, method, size, actual)
+    if misses is None:
         return
-    (part, rows), misses = own[-1], np.full(N, np.inf)
-    for order in np.arange(N), np.arange(N)[::-1]:
-        result = actual and replay(model, case, method, Chance((tuple(order),)))
-        if actual and result:
-            gaps = [result[x] - actual[x] for x in range(part, len(actual), 2)]  # and its biases
-            first, off = order[:size], np.abs(np.column_stack(gaps)).max(axis=1)[rows]
-            misses[first] = np.fmin(misses[first], off[first])
 
     def ending_in(last: tuple[int, ...]) -> Order:
         return (*(place for place in range(N) if place not in last), *last)
@@ -223,6 +214,26 @@ def _with_last_batch(
     is_blind = is_adaptive(method) and misses.max() < 1e-3 * (method.lr or case.lr)
     if actual and is_blind and N == size + 1 <= _MOST_TRIED:
         results = (replay(model, case, method, Chance((ending_in((t,)),))) for t in range(N))
-        misses = -np.array([distance(result, actual) for result in results])
-    suspects = np.argsort(-misses, kind="stable")[: N - size + 1].tolist()
-    yield from map(ending_in, combinations(suspects, N - size))
+        suspects = np.argsort([distance(result, actual) for result in results], kind="stable")
+    else:
+        suspects = np.argsort(-misses, kind="stable")
+    yield from map(ending_in, combinations(suspects[: N - size + 1].tolist(), N - size))
+
+
+def _misses_in_own_rows(
+    model: Model, case: Case, method: Method, size: int, actual: Result | None
+) -> Array | None:
+    """How far each observation's own row is from where the first batch would have put it."""
+    ratings, N = case.ratings, case.sizes.N
+    sides = [(part, rows) for part, rows in enumerate((ratings.users, ratings.items))]
+    own = [(part, rows) for part, rows in sides if len(np.unique(rows)) == N]
+    if not own:
+        return None
+    (part, rows), misses = own[-1], np.full(N, np.inf)
+    for order in np.arange(N), np.arange(N)[::-1]:
+        result = actual and replay(model, case, method, Chance((tuple(order),)))
+        if actual and result:
+            gaps = [result[x] - actual[x] for x in range(part, len(actual), 2)]  # and its biases
+            first, off = order[:size], np.abs(np.column_stack(gaps)).max(axis=1)[rows]
+            misses[first] = np.fmin(misses[first], off[first])
+    return misses

@@ -35,8 +35,9 @@ class Stepper:
         self.run, self.method, self.lazy = run, run.method, is_lazy(run.method)
         self.optimizer = optimizer = optimizer_of(run.method)
         self.function, self.settings = optimizer.function, dict(optimizer.settings)
-        if self.method.form:
-            self.function = FORMS[self.method.form].functions.get(optimizer.name, self.function)
+        self.looks_ahead = False
+        if self.method.form and optimizer.name in (form := FORMS[self.method.form]).functions:
+            self.function, self.looks_ahead = form.functions[optimizer.name], form.looks_ahead
         if self.method.penalty == "decoupled" and "weight_decay" in self.settings:
             self.settings["weight_decay"] = run.l2
         if run.noise:  # such as 0.999, which a narrow dtype does not hold
@@ -88,8 +89,7 @@ class Stepper:
 
     def finish(self) -> None:
         """Go back from the point of the next gradient to the factors, if the two differ."""
-        form = FORMS.get(self.method.form or "")
-        if form and form.looks_ahead and self.optimizer.name in form.functions:
+        if self.looks_ahead:
             for part, x in self.run.parts.items():
                 (velocity,), rows = self._state(part)
                 lead = self.run.rate_for(part) * self.settings["beta"] * velocity[rows]
